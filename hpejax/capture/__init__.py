@@ -1,0 +1,18 @@
+"""From many uncalibrated cameras to one motion: following the person, synchronising, and fusing."""
+
+from hpejax.capture.fusion import USUAL_FPS, USUAL_HEIGHT, Fused, fuse
+from hpejax.capture.instants import FusedInstants, fuse_instants, mean_pose
+from hpejax.capture.takes import Reading, read_take, read_takes
+
+__all__ = [
+    "USUAL_FPS",
+    "USUAL_HEIGHT",
+    "Fused",
+    "FusedInstants",
+    "Reading",
+    "fuse",
+    "fuse_instants",
+    "mean_pose",
+    "read_take",
+    "read_takes",
+]

@@ -1,0 +1,86 @@
+"""What the commands share: flags, help, messages, and errors without tracebacks."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+from absl import app, flags
+from absl import logging as absl_logging
+
+from hpejax.errors import UserError, require
+from hpejax.options import Option
+
+FLAGS = flags.FLAGS
+
+MODEL_HELP = "A run's folder, a stored model's folder, or the name of a shipped model."
+
+_DEFINERS: dict[type, Callable[..., Any]] = {
+    str: flags.DEFINE_string,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_bool,
+    list: flags.DEFINE_list,
+}
+
+
+def run(
+    main: Callable[[], None],
+    usage: str | None,
+    *,
+    required: Sequence[str],
+    take_arguments: Callable[[list[str]], list[str]] = lambda argv: argv,
+    more_help: Callable[[], str] = lambda: "",
+) -> NoReturn:
+    """Runs an absl app whose flags are defined in the main module.
+
+    Args:
+        required: the flags that must be given.
+        take_arguments: removes from the command line what the app parses by itself.
+        more_help: text for the end of `--help`.
+    """
+
+    def parse(argv: list[str]) -> list[str]:
+        wants_help = [argument for argument in argv if argument in ("-h", "-help", "--help")]
+        _, *stray = FLAGS(take_arguments([argument for argument in argv if argument not in wants_help]))
+        if wants_help:
+            print(usage, "flags:" + FLAGS.main_module_help().partition(":")[2], more_help(), sep="\n")
+            sys.exit(0)
+        require(not stray, f"Unexpected argument {' '.join(stray)}. Write flags as --name=value; see --help.")
+        for name in required:
+            require(FLAGS[name].value, f"--{name} is required. {FLAGS[name].help}")
+        return argv[:1]
+
+    def quietly(_: list[str]) -> None:
+        absl_logging.set_verbosity(absl_logging.ERROR)
+        logger = logging.getLogger("hpejax")
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        main()
+
+    try:
+        app.run(quietly, flags_parser=parse)
+    except flags.Error as error:
+        sys.exit(f"error: {error}. See --help.".replace("?.", "?"))
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+class MethodFlags:
+    """The flags that methods declare for one command. A model accepts only those of its own method."""
+
+    def __init__(self, declared: Mapping[str, Sequence[Option]]) -> None:
+        self._declared = {method: {option.name for option in options} for method, options in declared.items()}
+        self._options = {option.name: option for options in declared.values() for option in options}
+        for name, option in self._options.items():
+            users = ", ".join(method for method, names in self._declared.items() if name in names)
+            _DEFINERS[option.kind](name, None, f"{option.help} [{users}]", module_name=sys.argv[0])
+
+    def given(self, method: str) -> dict[str, Any]:
+        values = {name: FLAGS[name].value for name in self._options if FLAGS[name].present}
+        for name in values:
+            require(name in self._declared[method], f"--{name} does not apply to a {method} model. Leave it out.")
+        return values

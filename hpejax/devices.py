@@ -1,0 +1,55 @@
+"""The device mesh. Everything else is written for the global batch and leaves placement to this module."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+from hpejax.errors import require
+
+
+@functools.cache
+def _mesh() -> Mesh:
+    # Explicit axes, the default, reject batch permutations and scans over a sharded batch.
+    return jax.make_mesh((jax.device_count(),), ("data",), axis_types=(AxisType.Auto,))
+
+
+def replicated() -> NamedSharding:
+    return NamedSharding(_mesh(), PartitionSpec())
+
+
+def shard_rows(batch: PyTree) -> PyTree:
+    """Spreads the rows of host arrays over the devices."""
+    return jax.device_put(batch, NamedSharding(_mesh(), PartitionSpec("data")))
+
+
+def check_batch_size(batch_size: int) -> None:
+    count = jax.device_count()
+    nearest = max(round(batch_size / count), 1) * count
+    require(
+        batch_size == nearest,
+        f"A batch of {batch_size} does not divide over {count} devices. Use --config.batch_size={nearest}.",
+    )
+
+
+def describe() -> str:
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+
+
+def map_rows(function: Callable[..., PyTree], *arrays: Any, batch_size: int) -> PyTree:
+    """Applies a jitted row-wise function to any number of rows in bounded device memory.
+
+    Every batch is padded to one size, so the function compiles once; the padding is cut from the result.
+    """
+    rows, count = len(arrays[0]), jax.device_count()
+    size = min(batch_size, 1 << max(rows - 1, 0).bit_length())
+    size += -size % count
+    results = []
+    for start in range(0, rows, size):
+        index = np.minimum(np.arange(start, start + size), rows - 1)
+        results.append(jax.device_get(function(*shard_rows([array[index] for array in arrays]))))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *results)

@@ -1,0 +1,25 @@
+"""Scores a model on labelled data and prints one JSON object.
+
+python -m hpejax.evaluate --model=MODEL --data=PATH
+"""
+
+import json
+
+from absl import flags
+
+from hpejax import cli, methods
+
+
+def main(method_flags: cli.MethodFlags) -> None:
+    from hpejax import store  # Late, so that --help and mistyped flags answer at once.
+
+    model = store.load(cli.FLAGS.model)
+    report = methods.make_predictor(model).evaluate(cli.FLAGS.data, **method_flags.given(model.method))
+    print(json.dumps(report.scores, indent=2))
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("model", None, cli.MODEL_HELP)
+    flags.DEFINE_string("data", None, "The data to score on, such as a poses file with `joints_3d`.")
+    declared = cli.MethodFlags({name: methods.module(name).EVALUATE_OPTIONS for name in methods.NAMES})
+    cli.run(lambda: main(declared), __doc__, required=["model", "data"])

@@ -1,0 +1,19 @@
+"""The files that users bring and take. Nothing here needs JAX."""
+
+from hpejax.formats.detections import Detections
+from hpejax.formats.mocap import Mocap, read_mocap
+from hpejax.formats.poses import Poses
+from hpejax.formats.reading import entries, is_one_camera, read_keypoints
+from hpejax.formats.trajectories import write_csv, write_trc
+
+__all__ = [
+    "Detections",
+    "Mocap",
+    "Poses",
+    "entries",
+    "is_one_camera",
+    "read_keypoints",
+    "read_mocap",
+    "write_csv",
+    "write_trc",
+]

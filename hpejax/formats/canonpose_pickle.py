@@ -1,0 +1,25 @@
+"""The `detections.pickle` of the official CanonPose repository."""
+
+from typing import IO, Any
+
+import numpy as np
+
+from hpejax import skeletons
+from hpejax.formats.pickles import load_pickle
+from hpejax.formats.poses import Poses
+
+
+def read_detections(file: IO[bytes]) -> Poses:
+    content = load_pickle(file)
+    cameras = sorted(content["poses_2d_pred"])
+    subjects = np.asarray(content["subjects"]).reshape(-1)
+
+    def stacked(key: str, planes: int) -> Any:
+        # Each row holds every x, then every y.
+        views = [np.asarray(content[key][camera]).reshape(len(subjects), planes, -1) for camera in cameras]
+        return np.stack(views, axis=1).swapaxes(-1, -2)
+
+    keypoints = np.concatenate([stacked("poses_2d_pred", 2), stacked("confidences", 1)], axis=-1)
+    # Human3.6M's cameras stood still for each subject, but moved between subjects.
+    arrays = {"keypoints": keypoints, "subject": subjects, "rig": subjects}
+    return Poses.from_arrays(arrays, skeletons.load("canonpose16"))

@@ -1,0 +1,146 @@
+"""2D keypoints from one or more cameras, and the `.npz` poses file that holds them."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
+
+from hpejax import skeletons
+from hpejax.errors import require
+from hpejax.formats.files import PathLike, write_npz
+from hpejax.formats.keypoints import clean_keypoints, resolve_skeleton
+from hpejax.skeletons import Skeleton
+
+_ROW_LABELS = ("clip", "frame", "person", "rig", "subject")
+_TRUTHS = {"joints_3d": 3, "true_keypoints": 2}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Poses:
+    """N rows of one person each, seen in V views.
+
+    Attributes:
+        keypoints: x and y in pixels, and a confidence from 0 (missing) to 1.
+        skeleton: what the J joints are.
+        clip, frame, person: together they identify a row.
+        rig: rows with one value share a set of static cameras; -1 marks moving ones.
+        subject: who is seen, for data sets that are split by person.
+        fps: frames a second.
+        joints_3d: the truth in mm in each camera's axes, NaN where unknown. For scoring only.
+        true_keypoints: the truth in pixels, NaN where unknown. For skeleton morphing only.
+    """
+
+    keypoints: Float[np.ndarray, "N V J 3"]
+    skeleton: Skeleton
+    clip: Shaped[np.ndarray, " N"] | None = None
+    frame: Shaped[np.ndarray, " N"] | None = None
+    person: Shaped[np.ndarray, " N"] | None = None
+    rig: Shaped[np.ndarray, " N"] | None = None
+    subject: Shaped[np.ndarray, " N"] | None = None
+    fps: float | None = None
+    joints_3d: Float[np.ndarray, "N V J 3"] | None = None
+    true_keypoints: Float[np.ndarray, "N V J 2"] | None = None
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Mapping[str, Any], skeleton: Skeleton | None = None, possible: Sequence[str] = skeletons.NAMES
+    ) -> Self:
+        """Checks and cleans the arrays of a poses file. Without `joint_names`, see `resolve_skeleton`."""
+        shape = np.shape(arrays["keypoints"])
+        require(len(shape) == 4, f"`keypoints` must have shape (rows, views, joints, 3), not {shape}.")
+        require(all(shape), "it holds no poses.")
+        rows, views, joints = shape[:3]
+        keypoints = clean_keypoints(arrays["keypoints"])
+        names = np.asarray(arrays["joint_names"]).astype(str).tolist() if "joint_names" in arrays else None
+        skeleton = resolve_skeleton(keypoints, names, skeleton, possible)
+
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_ROW_LABELS, (rows,))
+        shapes |= {name: (rows, views, joints, size) for name, size in _TRUTHS.items()}
+        optional: dict[str, Any] = {}
+        for name in shapes.keys() & arrays.keys():
+            array = optional[name] = np.asarray(arrays[name], np.float32 if name in _TRUTHS else None)
+            require(array.shape == shapes[name], f"`{name}` must have shape {shapes[name]}, not {array.shape}.")
+        fps = float(np.asarray(arrays["fps"]).item()) if "fps" in arrays else None
+        require("frame" not in optional or optional["frame"].dtype.kind in "iuf", "`frame` must hold numbers.")
+        require(fps is None or fps > 0, f"`fps` must be positive, not {fps}.")
+        return cls(keypoints, skeleton, fps=fps, **optional)
+
+    @classmethod
+    def concatenate(cls, takes: Sequence[Self]) -> Self:
+        """One set with every joint and view of these. Their clips and rigs stay apart; moving cameras are rig -1."""
+        skeleton = functools.reduce(Skeleton.joined, (take.skeleton for take in takes))
+        views = max(take.views for take in takes)
+        takes = [take.with_skeleton(skeleton) for take in takes]
+
+        def padded(name: str, filler: float) -> np.ndarray | None:
+            parts = [getattr(take, name) for take in takes]
+            if any(part is None for part in parts):
+                return None
+            return np.concatenate(
+                [np.pad(p, ((0, 0), (0, views - p.shape[1]), (0, 0), (0, 0)), constant_values=filler) for p in parts]
+            )
+
+        def renumbered(*labels: str) -> np.ndarray:
+            numbers, fresh = [np.zeros(len(take), int) for take in takes], itertools.count()
+            for take, part in zip(takes, numbers, strict=True):
+                for rows in take.groups(*labels):
+                    part[rows] = next(fresh)
+            return np.concatenate(numbers)
+
+        arrays = {
+            "keypoints": padded("keypoints", 0),
+            "clip": renumbered("clip", "person"),
+            "frame": np.concatenate([np.arange(len(take)) if take.frame is None else take.frame for take in takes]),
+            "rig": np.where(np.concatenate([take.static for take in takes]), renumbered("rig"), -1),
+            "fps": takes[0].fps if len({take.fps for take in takes}) == 1 else None,
+        }
+        fields: dict[str, Any] = arrays | {name: padded(name, np.nan) for name in _TRUTHS}
+        return cls(skeleton=skeleton, **fields)
+
+    def __len__(self) -> int:
+        return len(self.keypoints)
+
+    @property
+    def views(self) -> int:
+        return self.keypoints.shape[1]
+
+    @property
+    def static(self) -> Bool[np.ndarray, " N"]:
+        """The rows that belong to a rig."""
+        return np.zeros(len(self), bool) if self.rig is None else self.rig != -1
+
+    def labels(self) -> dict[str, Any]:
+        """The row labels and frame rate, as far as they are known."""
+        return self._known(*_ROW_LABELS, "fps")
+
+    def groups(self, *labels: str) -> list[Int[np.ndarray, " M"]]:
+        """The rows that agree in those of these labels that are known, each group in order of frame."""
+        keys = [np.unique(label, return_inverse=True)[1] for label in self._known(*labels).values()]
+        order = np.lexsort([np.arange(len(self)) if self.frame is None else self.frame, *keys])
+        changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0) if keys else []
+        return np.split(order, np.flatnonzero(changes) + 1)
+
+    def select(self, rows: Any = slice(None), views: Any = slice(None)) -> Self:
+        """Some of the rows and views, by any NumPy index that keeps the axis."""
+        changes = {name: array[rows] for name, array in self._known(*_ROW_LABELS).items()}
+        changes |= {name: array[rows][:, views] for name, array in self._known("keypoints", *_TRUTHS).items()}
+        return dataclasses.replace(self, **changes)
+
+    def with_skeleton(self, skeleton: Skeleton) -> Self:
+        """The same poses with another skeleton's joints, matched by name."""
+        changes: dict[str, Any] = {
+            name: skeletons.map_joints(array, self.skeleton, skeleton) for name, array in self._known(*_TRUTHS).items()
+        }
+        keypoints = skeletons.map_keypoints(self.keypoints, self.skeleton, skeleton)
+        return dataclasses.replace(self, keypoints=keypoints, skeleton=skeleton, **changes)
+
+    def save(self, path: PathLike) -> None:
+        arrays = self._known("keypoints", *_TRUTHS) | self.labels()
+        write_npz(path, arrays | {"joint_names": self.skeleton.joints})
+
+    def _known(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

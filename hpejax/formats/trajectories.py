@@ -1,0 +1,66 @@
+"""3D joints over time as text: CSV for spreadsheets, TRC for OpenSim."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from etils import epath
+from jaxtyping import Float, Int
+
+from hpejax.formats.files import PathLike, write_bytes
+
+
+def write_csv(
+    path: PathLike, joints: Float[np.ndarray, "N J 3"], names: Sequence[str], labels: Mapping[str, np.ndarray]
+) -> None:
+    """A row for each pose: its labels, then NAME_x, NAME_y and NAME_z of each joint. Unknown cells are empty."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*labels, *(_inert(f"{name}_{axis}") for name in names for axis in "xyz")])
+    columns = [[_inert(cell) for cell in column.tolist()] for column in labels.values()]
+    for cells, coordinates in zip(zip(*columns, strict=True), _formatted(joints), strict=True):
+        writer.writerow([*cells, *coordinates.replace("nan", "").split("\t")])
+    write_bytes(path, text.getvalue().encode())
+
+
+def write_trc(
+    path: PathLike, joints: Float[np.ndarray, "N J 3"], names: Sequence[str], frame: Int[np.ndarray, " N"], fps: float
+) -> None:
+    """Markers in mm with y up. Frames count from 1 and time from 0; unknown coordinates are NaN."""
+    rate, first = f"{fps:g}", frame[0] + 1
+    header: list[Sequence[object]] = [
+        ["PathFileType", 4, "(X/Y/Z)", _one_word(epath.Path(path).name)],
+        [
+            "DataRate",
+            "CameraRate",
+            "NumFrames",
+            "NumMarkers",
+            "Units",
+            "OrigDataRate",
+            "OrigDataStartFrame",
+            "OrigNumFrames",
+        ],
+        [rate, rate, len(joints), len(names), "mm", rate, first, len(joints)],
+        ["Frame#", "Time", *(f"{_inert(_one_word(name))}\t\t" for name in names)],
+        ["", "", *(f"{axis}{marker + 1}" for marker in range(len(names)) for axis in "XYZ")],
+        [],
+    ]
+    lines = ["\t".join(map(str, cells)) for cells in header]
+    for number, coordinates in zip(frame.tolist(), _formatted(joints), strict=True):
+        lines.append(f"{number + 1}\t{number / fps:.6f}\t{coordinates.replace('nan', 'NaN')}")
+    write_bytes(path, ("\n".join(lines) + "\n").encode())
+
+
+def _formatted(joints: Float[np.ndarray, "N J 3"]) -> Iterator[str]:
+    template = "\t".join(["%.2f"] * joints[0].size)
+    return (template % tuple(pose.ravel().tolist()) for pose in joints)
+
+
+def _one_word(name: str) -> str:
+    return "_".join(name.split())
+
+
+def _inert(cell: object) -> object:
+    """Text from a user's file, marked so that a spreadsheet will not run it as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,85 @@
+"""The scale-free reprojection losses of CanonPose (Wandt et al., CVPR 2021).
+
+Two options go beyond the paper and are off unless given:
+
+- `recenter` marks views in which both sides are first centred on the mean of the joints present. Such a view
+  needs no root, and one joint's error does not shift all the others.
+- `inverse_distance` adds perspective; see `geometry.project_weak_perspective`.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from hpejax.arrays import array_function
+from hpejax.geometry import project_weak_perspective, rotate
+from hpejax.ops.keypoints import center_points, scale_to_unit_rms
+
+
+@array_function
+def reprojection(
+    poses: Float[Array, "*#batch J 3"],
+    keypoints: Float[Array, "*#batch J 2"],
+    confidence: Float[Array, "*#batch J"],
+    *,
+    recenter: Bool[Array, "*#batch"] | None = None,
+    inverse_distance: Float[Array, ""] | None = None,
+) -> Float[Array, "..."]:
+    """The error of poses in camera axes against root-centred keypoints.
+
+    Depth is dropped and each side is scaled to unit RMS over the joints present. The result is the
+    confidence-weighted L1 distance divided by 2J; 0 for an empty view.
+    """
+
+    def normalized(points: Array) -> Array:
+        if recenter is not None:
+            points = jnp.where(recenter[..., None, None], center_points(points, confidence), points)
+        return scale_to_unit_rms(points, confidence)
+
+    projected = project_weak_perspective(poses, inverse_distance=inverse_distance)
+    difference = normalized(projected) - normalized(keypoints)
+    return jnp.mean(confidence[..., None] * jnp.abs(difference), axis=(-2, -1))
+
+
+@array_function
+def view_mixed_reprojection(
+    poses: Float[Array, "*batch V J 3"],
+    rotations: Float[Array, "*batch V 3 3"],
+    keypoints: Float[Array, "*batch V J 2"],
+    confidence: Float[Array, "*batch V J"],
+    *,
+    recenter: Bool[Array, "*#batch #V"] | None = None,
+    inverse_distance: Float[Array, ""] | None = None,
+) -> Float[Array, "*batch V V"]:
+    """[s, t] is the `reprojection` error of view s's canonical pose under view t's rotation, against view t."""
+    return reprojection(
+        rotate(rotations[..., None, :, :, :], poses[..., :, None, :, :]),
+        keypoints[..., None, :, :, :],
+        confidence[..., None, :, :],
+        recenter=None if recenter is None else recenter[..., None, :],
+        inverse_distance=inverse_distance,
+    )
+
+
+@array_function
+def camera_mixed_reprojection(
+    poses: Float[Array, "*batch V J 3"],
+    rotations: Float[Array, "*batch V 3 3"],
+    other_rotations: Float[Array, "*batch V 3 3"],
+    keypoints: Float[Array, "*batch V J 2"],
+    confidence: Float[Array, "*batch V J"],
+    *,
+    recenter: Bool[Array, "*#batch #V"] | None = None,
+    inverse_distance: Float[Array, ""] | None = None,
+) -> Float[Array, "*batch V V"]:
+    """[s, t] is the `reprojection` error of R'_t R'_s^T R_s X_s against view t.
+
+    R' are the `other_rotations`, predicted at another instant for the same static cameras.
+    """
+    return view_mixed_reprojection(
+        rotate(other_rotations.mT @ rotations, poses),
+        other_rotations,
+        keypoints,
+        confidence,
+        recenter=recenter,
+        inverse_distance=inverse_distance,
+    )

@@ -1,0 +1,5 @@
+"""Preprocessing that runs on the device."""
+
+from hpejax.ops.keypoints import center_points, flip_points, has_pose, normalize_keypoints, unit_radius
+
+__all__ = ["center_points", "flip_points", "has_pose", "normalize_keypoints", "unit_radius"]

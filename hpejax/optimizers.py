@@ -1,0 +1,41 @@
+"""Optimisers and learning-rate schedules, from a config's `optimizer` section."""
+
+import jax
+import optax
+from ml_collections import ConfigDict
+
+from hpejax.errors import UserError, require, suggestion
+
+
+def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformation:
+    """The optimiser for a stage of `steps` steps.
+
+    Keys of `config`:
+        name: "adamw" decays weight matrices apart from the gradient; "adam" adds L2 decay to every gradient.
+        learning_rate, weight_decay: as usual.
+        schedule: "one_cycle" rises over the first 5% of the stage and falls to 0; "steps" divides the rate
+            by 10 at each fraction of the stage in `drops`.
+        clip_norm: the limit on the gradient's global norm; 0 for none.
+    """
+    rate = _schedule(config, steps)
+    optimizers = {
+        "adam": optax.chain(optax.add_decayed_weights(config.weight_decay), optax.adam(rate)),
+        "adamw": optax.adamw(
+            rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)
+        ),
+    }
+    require(config.name in optimizers, f"No optimizer is named {config.name}. {suggestion(config.name, optimizers)}")
+    clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
+    return optax.chain(clip, optimizers[config.name])
+
+
+def _schedule(config: ConfigDict, steps: int) -> optax.Schedule:
+    peak = config.learning_rate
+    require(peak > 0, f"A learning_rate must be positive, not {peak}.")
+    if config.schedule == "one_cycle":
+        warmup = steps // 20
+        rise, fall = optax.linear_schedule(peak / 25, peak, warmup), optax.linear_schedule(peak, 0, steps - warmup)
+        return optax.join_schedules([rise, fall], [warmup])
+    if config.schedule == "steps":
+        return optax.piecewise_constant_schedule(peak, {round(drop * steps): 0.1 for drop in config.drops})
+    raise UserError(f"No schedule is named {config.schedule}. Choose from: one_cycle, steps.")

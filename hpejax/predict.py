@@ -1,0 +1,33 @@
+"""Runs a model on your own data.
+
+python -m hpejax.predict --model=MODEL --input=PATH [--input=PATH ...] --output=FILE
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from hpejax import cli, methods
+from hpejax.errors import require
+
+
+def main(method_flags: cli.MethodFlags) -> None:
+    inputs, output = cli.FLAGS.input, cli.FLAGS.output
+    for path in map(Path, inputs):
+        require(
+            not Path(output).resolve().is_relative_to(path.resolve()),
+            f"--output={output} would write over or into the input {path}. Choose another place.",
+        )
+
+    from hpejax import store  # Late, so that --help and mistyped flags answer at once.
+
+    model = store.load(cli.FLAGS.model)
+    methods.make_predictor(model).predict(inputs, output, **method_flags.given(model.method))
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("model", None, cli.MODEL_HELP)
+    flags.DEFINE_multi_string("input", None, "A file or folder. For a lifter, one for each camera of a take.")
+    flags.DEFINE_string("output", None, "The file to write. Its extension chooses the format.")
+    declared = cli.MethodFlags({name: methods.module(name).PREDICT_OPTIONS for name in methods.NAMES})
+    cli.run(lambda: main(declared), __doc__, required=["model", "input", "output"])

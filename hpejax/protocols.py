@@ -1,0 +1,103 @@
+"""What a method provides to the trainer and to the commands.
+
+A method is a package `hpejax.tasks.METHOD` with three modules:
+
+- `__init__`: `EVALUATE_OPTIONS` and `PREDICT_OPTIONS`, tuples of `options.Option`. It imports no JAX.
+- `task`: `make_task(config, start: Model | None) -> Task`.
+- `predictor`: `make_predictor(model) -> Predictor`.
+"""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+import optax
+from flax import linen as nn
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from hpejax.store import Model
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Examples(Protocol):
+    """Training examples that can be fetched in any order."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Int[np.ndarray, " B"]) -> PyTree: ...
+
+
+class Loss(NamedTuple):
+    """One batch's loss, the parts of it to log, and the new values of collections such as `batch_stats`."""
+
+    total: Float[Array, ""]
+    terms: Mapping[str, Float[Array, ""]] = {}
+    collections: Mapping[str, PyTree] = {}
+
+    @classmethod
+    def of(cls, terms: Mapping[str, Float[Array, ""]]) -> "Loss":
+        """The sum of the terms."""
+        return cls(functools.reduce(operator.add, terms.values()), terms)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """A stretch of training that fits the `params` of one network.
+
+    Attributes:
+        network: its key in `Model.variables`.
+        loss: a pure function of (every network's variables, the global batch, a random key).
+        finish: runs once after the last step. Later stages and the stored model get its result.
+    """
+
+    network: str
+    examples: Examples
+    loss: Callable[[dict[str, PyTree], PyTree, PRNGKeyArray], Loss]
+    optimizer: optax.GradientTransformation
+    finish: Callable[[Model], Model] = lambda model: model
+
+
+class Report(NamedTuple):
+    """Scores, with each trivial baseline under `baseline_` plus its metric's key, and pictures by name."""
+
+    scores: dict[str, float]
+    pictures: Mapping[str, Callable[[], "Figure"]]
+
+
+class Task(Protocol):
+    """A method's training, set up from a config."""
+
+    @property
+    def schedule(self) -> Mapping[str, int]:
+        """The stages in order, with the number of steps of each."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the training data does, so that a run never resumes on other data."""
+
+    def initialize(self, key: PRNGKeyArray) -> Model:
+        """The model before any step."""
+
+    def stage(self, name: str, model: Model) -> Stage:
+        """Builds a stage as it starts or resumes, from the model that the earlier stages left."""
+
+    def evaluate(self, model: Model) -> Report: ...
+
+
+class Predictor(Protocol):
+    """A stored model, ready to call. The keyword options are those that its package declares."""
+
+    @property
+    def module(self) -> nn.Module: ...
+
+    @property
+    def variables(self) -> PyTree: ...
+
+    def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None: ...
+
+    def evaluate(self, data: str, **options: Any) -> Report: ...

@@ -1,0 +1,31 @@
+"""From one skeleton to another, by joint name."""
+
+import numpy as np
+from jaxtyping import Float
+
+from hpejax.skeletons.anatomy import STAND_INS
+from hpejax.skeletons.skeleton import Skeleton
+
+
+def map_joints(
+    points: Float[np.ndarray, "*batch J D"], source: Skeleton, target: Skeleton
+) -> Float[np.ndarray, "*batch K D"]:
+    """Points in the target's joint order, with NaN for missing.
+
+    A joint that the source lacks is derived where that is possible: the pelvis lies between the hips, and so on.
+    """
+    named = {name: points[..., index, :] for index, name in enumerate(source.joints)}
+    for name, groups in STAND_INS.items():
+        for group in groups:
+            if name not in named and set(group) <= set(named):
+                named[name] = np.mean([named[joint] for joint in group], axis=0)
+    missing = np.full_like(points[..., 0, :], np.nan)
+    return np.stack([named.get(name, missing) for name in target.joints], axis=-2)
+
+
+def map_keypoints(
+    keypoints: Float[np.ndarray, "*batch J 3"], source: Skeleton, target: Skeleton
+) -> Float[np.ndarray, "*batch K 3"]:
+    """`map_joints` for (x, y, confidence), where missing is confidence 0."""
+    marked = np.where(keypoints[..., 2:] > 0, keypoints, np.nan)
+    return np.nan_to_num(map_joints(marked, source, target), copy=False)

@@ -1,0 +1,130 @@
+"""The skeleton type."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from hpejax.errors import require, suggestion
+from hpejax.skeletons import anatomy
+
+Pair = tuple[int, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Skeleton:
+    """Named joints and their relations, as indices into `joints`. Hashable, so it can be static under jit.
+
+    Attributes:
+        joints: the names, such as `left_knee`.
+        limbs: (parent, child) pairs.
+        mirror_pairs: (left, right) pairs. Without any, poses are never flipped.
+        root: the joints whose mean is the origin of a pose. Without any, the mean of all joints is.
+        handedness: triples of (from, to) vectors a, b, c for which (a x b) . c is usually positive.
+    """
+
+    joints: tuple[str, ...]
+    limbs: tuple[Pair, ...]
+    mirror_pairs: tuple[Pair, ...]
+    root: tuple[int, ...]
+    handedness: tuple[tuple[Pair, ...], ...]
+
+    @classmethod
+    def from_names(cls, joints: Iterable[str]) -> Self:
+        """The skeleton that these names imply."""
+        return cls.from_json({"joints": list(joints)})
+
+    @classmethod
+    def from_json(cls, description: Mapping[str, Any]) -> Self:
+        """Reads the attributes by name or index. All but `joints` default to what the names imply."""
+        joints = tuple(anatomy.standard_name(name) for name in description["joints"])
+        repeated = [name for name, count in Counter(joints).items() if count > 1]
+        require(not repeated, f"joint names must differ, but {', '.join(repeated)} comes more than once.")
+
+        def index(joint: str | int) -> int:
+            if isinstance(joint, int):
+                require(0 <= joint < len(joints), f"there is no joint {joint} among {len(joints)} joints.")
+                return joint
+            name = anatomy.standard_name(joint)
+            require(name in joints, f"there is no joint named {joint}. {suggestion(name, joints)}")
+            return joints.index(name)
+
+        def pairs(named: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
+            return tuple((index(first), index(second)) for first, second in named)
+
+        root = description.get("root", anatomy.root(joints))
+        skeleton = cls(
+            joints=joints,
+            limbs=pairs(description.get("limbs", anatomy.limbs(joints))),
+            mirror_pairs=pairs(description.get("mirror_pairs", anatomy.mirror_pairs(joints))),
+            root=tuple(map(index, [root] if isinstance(root, str | int) else root)),
+            handedness=tuple(map(pairs, description.get("handedness", anatomy.knee_cues(joints)))),
+        )
+        paired = [joint for pair in skeleton.mirror_pairs for joint in pair]
+        require(len(set(paired)) == len(paired), "a joint can be in only one of the `mirror_pairs`.")
+        require(all(len(cue) == 3 for cue in skeleton.handedness), "a `handedness` cue has three joint pairs.")
+        return skeleton
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def reordered(self, joints: Sequence[str]) -> Self:
+        """The same skeleton, with its joints in this order."""
+
+        def named(indices: Any) -> Any:
+            return self.joints[indices] if isinstance(indices, int) else [named(index) for index in indices]
+
+        relations = {key: named(value) for key, value in self.to_json().items() if key != "joints"}
+        return self.from_json(relations | {"joints": joints})
+
+    def joined(self, other: "Skeleton") -> "Skeleton":
+        """This skeleton, followed by the joints that only the other has."""
+        joints = tuple(dict.fromkeys(self.joints + other.joints))
+        return self if joints == self.joints else dataclasses.replace(self.from_names(joints), root=self.root)
+
+    def __len__(self) -> int:
+        return len(self.joints)
+
+    @property
+    def mirror(self) -> tuple[int, ...]:
+        """Each joint's twin on the other side, or itself."""
+        twins = dict(self.mirror_pairs) | {right: left for left, right in self.mirror_pairs}
+        return tuple(twins.get(joint, joint) for joint in range(len(self)))
+
+    def extremities(self) -> dict[str, list[int]]:
+        """The joints of each arm from the elbow on and of each leg from the knee on, under that joint's name."""
+        found = {}
+        for name in anatomy.EXTREMITIES:
+            if name in self.joints:
+                members = found[name] = [self.joints.index(name)]
+                for joint in members:
+                    members += [child for child, parent in enumerate(self.parents()) if parent == joint]
+        return found
+
+    def bones(self) -> list[Pair]:
+        """The limbs that keep their length: those of the arms and legs. The trunk bends and the shoulders shrug."""
+        outer = {joint for limb in self.extremities().values() for joint in limb}
+        return [limb for limb in self.limbs if not outer.isdisjoint(limb)]
+
+    def side_swaps(self) -> list[tuple[int, ...]]:
+        """The joint orders in which a detector has confused left and right: one for legs, one for arms."""
+        limbs = self.extremities()
+        groups = [limbs[name] for name in limbs if name.startswith("left_")]
+        return [
+            tuple(twin if joint in group or twin in group else joint for joint, twin in enumerate(self.mirror))
+            for group in groups
+        ]
+
+    def parents(self) -> tuple[int, ...]:
+        """A tree over the limbs, from the root outwards; -1 at its top. Loose parts hang from the top."""
+        top = self.root[0] if self.root else 0
+        parents = {top: -1}
+        for start in (top, *range(len(self))):
+            parents.setdefault(start, top)
+            frontier = [start]
+            for joint in frontier:
+                for limb in self.limbs:
+                    if joint in limb and (other := sum(limb) - joint) not in parents:
+                        parents[other] = joint
+                        frontier.append(other)
+        return tuple(parents[joint] for joint in range(len(self)))

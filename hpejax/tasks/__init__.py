@@ -1,0 +1,1 @@
+"""One package for each method; `hpejax.protocols` says what it holds."""

@@ -1,0 +1,91 @@
+"""The poses that a config names, checked before any training starts."""
+
+import dataclasses
+import logging
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool
+from ml_collections import ConfigDict
+
+from hpejax import capture, datasets, ops
+from hpejax.errors import require
+from hpejax.formats import Poses
+from hpejax.skeletons import Skeleton
+
+_log = logging.getLogger(__name__)
+
+_TRAIN_SEED, _EVAL_SEED = 0, 1
+
+
+def _read(path: str, config: ConfigDict) -> Poses:
+    return capture.read_takes(path, capture.Reading(config.skeleton, config.image_size, config.fps, config.sync))
+
+
+def shows_somebody(poses: Poses) -> Bool[np.ndarray, "N V"]:
+    return np.asarray(ops.has_pose(jnp.asarray(poses.keypoints[..., :2]), jnp.asarray(poses.keypoints[..., 2])))
+
+
+def for_model(poses: Poses, skeleton: Skeleton, source: object) -> Poses:
+    """The poses with a model's joints, if they share enough of them."""
+    mapped = poses.with_skeleton(skeleton)
+    require(
+        2 * len(set(poses.skeleton.joints) & set(skeleton.joints)) >= len(skeleton),
+        f"{source}: it has under half of the model's joints ({', '.join(skeleton.joints)}). "
+        "Check its skeleton, or train a model on these joints.",
+    )
+    require(shows_somebody(mapped).any(), f"{source}: nobody is in it, as no view has four joints or more.")
+    return mapped
+
+
+def of_subjects(subject: np.ndarray | None, config: ConfigDict) -> Bool[np.ndarray, " N"] | slice:
+    """The training rows that the config asks for."""
+    if subject is None or not config.subjects:
+        return slice(None)
+    chosen = np.isin(subject, config.subjects)
+    require(chosen.any(), f"{config.train}: it has none of --config.data.subjects={config.subjects}.")
+    return chosen
+
+
+def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
+    """The instants seen by two cameras or more, without any 3D truth; with `skeleton`'s joints if one is given."""
+    source = config.train or "the synthetic data"
+    if config.train:
+        poses = _read(config.train, config)
+    else:
+        _log.info("No --config.data.train: training on built-in synthetic people, with simulated cameras and detector.")
+        poses = datasets.synthetic_views(config.synthetic_clips, seed=_TRAIN_SEED)
+    poses = for_model(dataclasses.replace(poses, joints_3d=None), skeleton or poses.skeleton, source)
+    poses = poses.select(of_subjects(poses.subject, config))
+    if config.views:
+        require(
+            2 <= config.views <= poses.views, f"--config.data.views must be from 2 to the {poses.views} of {source}."
+        )
+        poses = poses.select(views=slice(config.views))
+    usable = shows_somebody(poses).sum(axis=1) >= 2
+    require(usable.any(), f"{source}: training needs two or more cameras that see the person at the same time.")
+    _log.info(
+        "%d instants, %d views, %d joints; %s cameras.%s",
+        usable.sum(),
+        poses.views,
+        len(poses.skeleton),
+        "static" if poses.static.all() else "static and moving" if poses.static.any() else "moving",
+        "" if usable.all() else f" Left out: {np.sum(~usable)} instants with under two views.",
+    )
+    return poses.select(usable)
+
+
+def evaluation_poses(config: ConfigDict, skeleton: Skeleton) -> Poses | None:
+    """The held-out poses: the file named, or other synthetic people if training is synthetic too."""
+    if config.eval:
+        return for_model(_read(config.eval, config), skeleton, config.eval)
+    if config.train:
+        return None
+    poses = datasets.synthetic_views(max(config.synthetic_clips // 10, 6), seed=_EVAL_SEED)
+    return for_model(poses, skeleton, "the synthetic data")
+
+
+def morphing_poses(config: ConfigDict, skeleton: Skeleton) -> Poses:
+    poses = _read(config.morph, config)
+    require(poses.true_keypoints is not None, f"{config.morph}: morphing needs `true_keypoints` beside `keypoints`.")
+    return for_model(poses, skeleton, config.morph)

@@ -1,0 +1,79 @@
+"""The networks of a stored CanonPose model, and the pure function that runs them."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from ml_collections import ConfigDict
+
+from hpejax import geometry, ops
+from hpejax.errors import require, suggestion
+from hpejax.models import Lifted, Lifter, Morpher
+from hpejax.models.lifter import BLOCKS, ROTATIONS
+from hpejax.skeletons import Skeleton
+from hpejax.store import Model
+
+
+@dataclasses.dataclass(frozen=True)
+class Networks:
+    """A lifter, behind an optional morpher.
+
+    Attributes:
+        flips: the lifter was trained on mirror images too, so averaging over both is more accurate.
+    """
+
+    lifter: Lifter
+    morpher: Morpher | None
+    flips: bool
+
+    @staticmethod
+    def spec(config: ConfigDict, skeleton: Skeleton, start: Model | None) -> dict[str, Any]:
+        """What a stored model says of its networks. A model that is fine-tuned keeps its own."""
+        fresh = {"skeleton": skeleton.to_json(), "lifter": config.model.to_dict(), "morpher": None}
+        spec = (start.spec if start else fresh) | {"flips": config.flips and bool(skeleton.mirror_pairs)}
+        if config.data.morph and not spec["morpher"]:
+            spec["morpher"] = {"width": config.morph.width}
+        return spec
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any]) -> Self:
+        skeleton = Skeleton.from_json(spec["skeleton"])
+        lifter = Lifter(skeleton, **spec["lifter"])
+        for key, choices in (("block", BLOCKS), ("rotation", ROTATIONS)):
+            value = getattr(lifter, key)
+            require(value in choices, f"--config.model.{key} cannot be {value}. {suggestion(value, choices)}")
+        require(lifter.width > 0, f"--config.model.width must be positive, not {lifter.width}.")
+        return cls(lifter, Morpher(skeleton, **spec["morpher"]) if spec["morpher"] else None, spec["flips"])
+
+    @property
+    def skeleton(self) -> Skeleton:
+        return self.lifter.skeleton
+
+    def init(self, key: PRNGKeyArray) -> dict[str, PyTree]:
+        example = jax.ShapeDtypeStruct((1, len(self.skeleton), 3), jnp.float32)
+        modules = {"lifter": self.lifter, "morpher": self.morpher}
+        return {name: module.lazy_init(key, example) for name, module in modules.items() if module}
+
+    def morph(self, variables: Mapping[str, PyTree], keypoints: Float[Array, "*batch J 3"]) -> Array:
+        """The keypoints that the lifter is given. A view with too few joints to show a pose is emptied."""
+        keypoints = jnp.where(ops.has_pose(keypoints[..., :2], keypoints[..., 2])[..., None, None], keypoints, 0)
+        return jnp.asarray(self.morpher.apply(variables["morpher"], keypoints)) if self.morpher else keypoints
+
+    def lift_once(self, variables: Mapping[str, PyTree], keypoints: Float[Array, "*batch J 3"]) -> Lifted:
+        """The lifter alone, as training runs it."""
+        return Lifted(*self.lifter.apply(variables["lifter"], keypoints))
+
+    def inverse_distance(self, variables: Mapping[str, PyTree]) -> Float[Array, ""]:
+        return self.lift_once(variables, jnp.zeros((len(self.skeleton), 3))).inverse_distance
+
+    def lift(self, variables: Mapping[str, PyTree], keypoints: Float[Array, "*batch J 3"]) -> Lifted:
+        """The best estimate from morphed keypoints."""
+        lifted = self.lift_once(variables, keypoints)
+        if not self.flips:
+            return lifted
+        mirrored = self.lift_once(variables, ops.flip_points(keypoints, self.skeleton.mirror))
+        joints = ops.unit_radius(lifted.in_camera + ops.flip_points(mirrored.in_camera, self.skeleton.mirror))
+        return lifted._replace(pose=geometry.rotate(lifted.rotation.mT, joints))

@@ -1,0 +1,162 @@
+"""A stored CanonPose model, ready to call."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PyTree
+
+from hpejax import capture, devices, geometry, ops, skeletons
+from hpejax.errors import UserError, require
+from hpejax.formats import Poses
+from hpejax.formats.files import PathLike
+from hpejax.models import Lifted
+from hpejax.protocols import Report
+from hpejax.skeletons import Skeleton
+from hpejax.store import Model
+from hpejax.tasks.canonpose import motion, scoring
+from hpejax.tasks.canonpose.data import for_model
+from hpejax.tasks.canonpose.motion import Motion
+from hpejax.tasks.canonpose.networks import Networks
+
+_log = logging.getLogger(__name__)
+
+_BATCH_ROWS = 1024
+
+
+class LiftingPredictor:
+    """Lifts arrays, files and takes.
+
+    Attributes:
+        module, variables: the lifter, for `module.apply(variables, keypoints)`.
+        skeleton: the joints that it takes and gives.
+    """
+
+    def __init__(self, model: Model) -> None:
+        networks = Networks.from_spec(model.spec)
+        self.module, self.variables, self.skeleton = networks.lifter, model.variables["lifter"], networks.skeleton
+        self._inverse_distance = float(jax.jit(networks.inverse_distance)(model.variables))
+        self._all_variables = jax.device_put(model.variables, devices.replicated())
+
+        @jax.jit
+        def run(variables: PyTree, keypoints: Array) -> tuple[Array, Lifted]:
+            keypoints = networks.morph(variables, keypoints)
+            lifted = networks.lift(variables, keypoints)
+            seen = jnp.any(keypoints[..., 2] > 0, axis=-1)[..., None, None]
+            pose = ops.center_points(lifted.pose, root=networks.skeleton.root)
+            return keypoints, lifted._replace(
+                pose=jnp.where(seen, pose, jnp.nan), rotation=jnp.where(seen, lifted.rotation, jnp.nan)
+            )
+
+        self._run = run
+
+    def __call__(self, keypoints: Float[Array, "*batch J 3"]) -> Lifted:
+        """Lifts each view alone, as a pure function: root-centred, in body radii, and NaN for an empty view."""
+        return self._run(self._all_variables, jnp.asarray(keypoints, jnp.float32))[1]
+
+    def lift(
+        self,
+        inputs: PathLike | Sequence[PathLike] | Poses,
+        *,
+        skeleton: str | None = None,
+        fps: float | Sequence[float | str] = (),
+        height: float = capture.USUAL_HEIGHT,
+        fuse: bool = True,
+        sync: bool = True,
+        image_size: str | None = None,
+    ) -> Motion:
+        """The 3D motion in one take: a file or folder for each camera. The options are those of `predict`."""
+        require(0 < height < 10, f"--height is in metres, such as 1.75, not {height:g}.")
+        if isinstance(inputs, Poses):
+            poses, name = inputs, "the poses"
+        else:
+            paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+            poses = capture.read_take(paths, capture.Reading(skeleton, image_size, _frame_rates(fps), sync))
+            name = os.fspath(paths[0])
+        single, morphed = self._lift_views(for_model(poses, self.skeleton, name))
+        result = self._fuse(poses, single, morphed) if fuse and poses.views > 1 else single
+        scale = height / capture.USUAL_HEIGHT
+        world = None if result.world is None else scale * result.world
+        return dataclasses.replace(
+            result, joints_3d=scale * result.joints_3d, canonical=scale * result.canonical, world=world, source=poses
+        )
+
+    def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
+        save = motion.writer(output)
+        result = self.lift(inputs, **options)
+        save(result, output)
+        rows, views, joints, _ = result.joints_3d.shape
+        gaps = np.isnan(result.joints_3d).all(axis=(1, 2, 3)).sum()
+        _log.info(
+            "Wrote %s: %d frames (%d with nobody) at %g fps%s, %d joints, %s, for a person of %g m.",
+            output, rows, gaps, result.fps, "" if result.source.fps else " (assumed: see --fps)", joints,
+            f"{views} views fused" if result.fused else "each view alone", options.get("height", capture.USUAL_HEIGHT),
+        )  # fmt: skip
+        if result.fused and result.world is None:
+            _log.info("The cameras seem to move, so the motion is root-centred and has no floor.")
+
+    def evaluate(self, data: str, *, skeleton: str | None = None, fuse: bool = True) -> Report:
+        poses = capture.read_takes(data, capture.Reading(skeleton))
+        require(poses.joints_3d is not None, f"{data}: it has no `joints_3d` to score against. Use predict for it.")
+        return self.score(poses, fuse=fuse, name=data)
+
+    def score(self, poses: Poses, *, fuse: bool = True, name: str = "the poses") -> Report:
+        """The errors of single views and of their fusion. Without 3D truth, only how well the views agree."""
+        poses = for_model(poses, self.skeleton, name)
+        single, morphed = self._lift_views(poses)
+        fused = None
+        if fuse and poses.views > 1 and poses.joints_3d is not None:
+            fused = self._fuse(poses, single, morphed).joints_3d
+        return scoring.score(single, fused)
+
+    def _lift_views(self, poses: Poses) -> tuple[Motion, Float[np.ndarray, "N V J 3"]]:
+        """Each view's own estimate, and the keypoints that the lifter was given."""
+
+        def run(keypoints: Array) -> tuple[Array, Array, Array]:
+            morphed, lifted = self._run(self._all_variables, keypoints)
+            return morphed, lifted.pose, lifted.rotation
+
+        morphed, pose, rotations = devices.map_rows(run, poses.keypoints, batch_size=_BATCH_ROWS)
+        pose *= 1000 * capture.USUAL_HEIGHT / skeletons.stature(pose, self.skeleton)[..., None, None]
+        return Motion(pose @ rotations.mT, pose, rotations, None, self.skeleton, False, poses), morphed
+
+    def _fuse(self, poses: Poses, single: Motion, morphed: Float[np.ndarray, "N V J 3"]) -> Motion:
+        """The fusion of all the views, with the model's joints and then every other joint that was detected."""
+        skeleton, known = self.skeleton.joined(poses.skeleton), len(self.skeleton)
+        seen = np.isfinite(single.rotations).all(axis=(-2, -1))
+        poses = poses.with_skeleton(skeleton)
+        poses.keypoints[:, :, :known] = morphed
+        poses.keypoints[~seen] = 0
+        start = np.asarray(capture.mean_pose(jnp.nan_to_num(single.canonical), jnp.asarray(seen)))
+        start = np.pad(start, ((0, 0), (0, len(skeleton) - known), (0, 0)), constant_values=np.nan)
+        rotations = np.where(seen[..., None, None], single.rotations, np.eye(3, dtype=np.float32))
+        fused = capture.fuse(poses, start, rotations, self._inverse_distance)
+
+        joints = 1000 * _root_centered(fused.in_camera, skeleton, known)
+        # The rotation from the lifter's canonical pose, which the fused one is now turned back by.
+        target = jnp.nan_to_num(joints[:, :, :known])
+        rotations = np.asarray(
+            geometry.fit_similarity(jnp.broadcast_to(start[:, None, :known], target.shape), target).rotation
+        )
+        rotations = np.where(seen[..., None, None], rotations, np.nan)
+        world = 1000 * fused.world if np.isfinite(fused.world[seen.any(axis=1), 0]).all() else None
+        return Motion(joints, joints @ rotations, rotations, world, skeleton, True, poses)
+
+
+def _root_centered(joints: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton, known: int) -> np.ndarray:
+    return joints - joints[..., list(skeleton.root or range(known)), :].mean(axis=-2, keepdims=True)
+
+
+def _frame_rates(fps: float | Sequence[float | str]) -> list[float]:
+    try:
+        return [float(rate) for rate in np.atleast_1d(fps)]
+    except ValueError:
+        raise UserError(f"--fps takes numbers, such as 30 or 30,60, not {fps}.") from None
+
+
+make_predictor = LiftingPredictor

@@ -1,0 +1,93 @@
+"""Scores and pictures of lifted poses."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+from matplotlib.figure import Figure
+
+from hpejax import devices, geometry, losses, metrics, ops, viz
+from hpejax.errors import require
+from hpejax.protocols import Report
+from hpejax.tasks.canonpose.consistency import seen_pairs
+from hpejax.tasks.canonpose.motion import Motion
+
+_PCK_MM, _CPS_MM = 150.0, 300.0
+_THRESHOLDS = np.linspace(0, _CPS_MM, 61)
+_EXAMPLES_SHOWN = 8
+_BATCH_ROWS = 2048
+
+
+def score(single: Motion, fused: Float[np.ndarray, "N V J 3"] | None) -> Report:
+    """Scores each view that has both a prediction and a truth. The baseline gives every joint zero depth."""
+    poses, root = single.source, single.skeleton.root
+    scored = np.isfinite(single.joints_3d).all(axis=(-2, -1))
+    if poses.joints_3d is None:
+        return Report(_agreement(single, scored), {"poses": functools.partial(_sheet, single, scored)})
+    scored &= np.isfinite(poses.joints_3d).all(axis=-1).sum(axis=-1) >= 3
+    require(scored.any(), "No view has both keypoints and a finite `joints_3d`, so there is nothing to score.")
+
+    keypoints = jnp.asarray(poses.keypoints[scored])
+    flat = np.pad(ops.normalize_keypoints(keypoints[..., :2], keypoints[..., 2], root=root), ((0, 0), (0, 0), (0, 1)))
+    estimates = {("", "one view"): single.joints_3d[scored], ("baseline_", "zero depth"): flat}
+    estimates |= {} if fused is None else {("fused_", "all views fused"): fused[scored]}
+    scores: dict[str, float] = {}
+    curves = {}
+    for (prefix, label), estimate in estimates.items():
+        measure = functools.partial(_measure, root=root)
+        each = devices.map_rows(measure, estimate, poses.joints_3d[scored], batch_size=_BATCH_ROWS)
+        means = {key: each[key].mean(axis=0, dtype=float) for key in ("n_mpjpe", "pa_mpjpe", "pck150", "cps")}
+        scores |= {prefix + key: float(mean) for key, mean in means.items()}
+        curves[f"{label}: CPS {means['cps']:.0f}"] = 100 * each["correct"].mean(axis=0)
+    scores |= {"views_scored": int(scored.sum()), "views_skipped": int(np.sum(~scored))}
+
+    labels = {"xlabel": "error of the worst joint after alignment, mm", "ylabel": "poses under it, %"}
+    pictures = {
+        "poses": functools.partial(_sheet, single, scored),
+        "cps": functools.partial(viz.score_curves, _THRESHOLDS, curves, **labels),
+    }
+    return Report(scores, pictures)
+
+
+@functools.partial(jax.jit, static_argnames="root")
+def _measure(predicted: Float[Array, "B J 3"], truth: Float[Array, "B J 3"], root: tuple[int, ...]) -> dict[str, Array]:
+    scaled = metrics.joint_errors(predicted, truth, align="scale", root=root)
+    aligned = metrics.joint_errors(predicted, truth, align="similarity", root=root)
+    return {
+        "n_mpjpe": metrics.mpjpe(scaled),
+        "pa_mpjpe": metrics.mpjpe(aligned),
+        "pck150": metrics.pck(scaled, threshold=_PCK_MM),
+        "cps": metrics.cps(aligned, limit=_CPS_MM),
+        "correct": metrics.correct_pose_curve(aligned, jnp.asarray(_THRESHOLDS)),
+    }
+
+
+def _agreement(single: Motion, seen: Bool[np.ndarray, "N V"]) -> dict[str, float]:
+    """How well each view's pose explains the other views. It needs no labels, and cannot see a mirrored pose."""
+
+    @jax.jit
+    def errors(poses: Array, rotations: Array, keypoints: Array) -> Array:
+        recenter = jnp.ones(1, bool)
+        return losses.view_mixed_reprojection(
+            poses, rotations, keypoints[..., :2], keypoints[..., 2], recenter=recenter
+        )
+
+    pairs = np.asarray(seen_pairs(jnp.asarray(seen)))
+    each = devices.map_rows(errors, single.canonical, single.rotations, single.source.keypoints, batch_size=_BATCH_ROWS)
+    return {"cross_view_error": float(each[pairs].mean())} if pairs.any() else {}
+
+
+def _sheet(single: Motion, scored: Bool[np.ndarray, "N V"]) -> Figure:
+    """A random choice of views, not the best ones."""
+    shown = tuple(np.random.default_rng(0).permutation(np.argwhere(scored))[:_EXAMPLES_SHOWN].T)
+    predicted, truth = single.joints_3d[shown], single.source.joints_3d
+    if truth is not None:
+        labelled = jnp.isfinite(truth[shown]).all(axis=-1)
+        centered = ops.center_points(jnp.asarray(truth[shown]), labelled, root=single.skeleton.root)
+        predicted, truth = (
+            np.asarray(geometry.align_scale(jnp.asarray(predicted), centered, weights=labelled)),
+            np.asarray(centered),
+        )
+    return viz.lifting_sheet(single.source.keypoints[shown], predicted, truth, single.skeleton)

@@ -1,0 +1,13 @@
+"""Saving figures."""
+
+import io
+
+from matplotlib.figure import Figure
+
+from hpejax.formats.files import PathLike, write_bytes
+
+
+def save(figure: Figure, path: PathLike) -> None:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100)
+    write_bytes(path, buffer.getvalue())

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import hpejax
+from hpejax import datasets, synthetic
+from hpejax.formats import Poses
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory):
+    """Most of the suite's time is compilation, so its processes share what they compile."""
+    settings = {
+        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        for name, value in settings.items():
+            jax.config.update(name, value)
+            patch.setenv(name.upper(), str(value))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not Path(os.environ.get("HPEJAX_DATA") or "no such folder").is_dir():
+        pytest.skip("HPEJAX_DATA does not name a folder")
+    return Path(os.environ["HPEJAX_DATA"]).resolve()
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def people():
+    """Synthetic people in four views, with their truth."""
+    return datasets.synthetic_views(24, seed=5)
+
+
+class Commands:
+    def start(self, name, *arguments, cwd=ROOT, env=None):
+        return subprocess.Popen(
+            [sys.executable, "-m", f"hpejax.{name}", *map(str, arguments)],
+            cwd=cwd,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])} | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def succeed(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate()
+        assert process.returncode == 0, stderr
+        return stdout, stderr
+
+    def fail(self, *arguments, **options):
+        """The one-line message of a command that must refuse its input."""
+        process = self.start(*arguments, **options)
+        stderr = process.communicate()[1]
+        assert process.returncode == 1
+        assert "Traceback" not in stderr
+        assert stderr.splitlines()[-1].startswith("error: ")
+        return stderr.splitlines()[-1]
+
+
+@pytest.fixture(scope="session")
+def commands():
+    return Commands()
+
+
+@pytest.fixture(scope="session")
+def studio():
+    """Films actions in turn, at 30 fps, with steep and rolled cameras. Gives the poses and the world's joints."""
+
+    def film(actions=("reach", "jump", "kick"), seed=0, views=4, fps=30):
+        motions = [
+            synthetic.make_motion(action, np.random.default_rng(seed), frames=2 * fps, fps=fps) for action in actions
+        ]
+        world = jax.numpy.concatenate([synthetic.figure_joints(*motion) for motion in motions])
+        cameras = synthetic.CameraRange(distance=(3.5, 5), pitch=(10, 25), roll=(-20, 20))
+        azimuths, target = 1.5 * jax.numpy.arange(views), jax.numpy.array([0.2, 1.0, 0.0])
+        filmed = synthetic.film(jax.random.key(0), world[:, None], target, azimuths, cameras)
+        keypoints = synthetic.detect(jax.random.key(seed), filmed, synthetic.SKELETON, synthetic.DetectorNoise())
+        poses = Poses(np.array(keypoints), synthetic.SKELETON, fps=fps, joints_3d=1000 * np.array(filmed))
+        return poses, np.array(world)
+
+    return film
+
+
+@pytest.fixture(scope="session")
+def lifter():
+    return hpejax.load("lifter")
