@@ -33,11 +33,11 @@ def main() -> None:
 
 
 def _table(scores: Mapping[str, float]) -> str:
-    lines = [f"\n{'':<20}{'model':>10}{'baseline':>10}"]
+    lines = [f"\n{'':<24}{'model':>10}{'baseline':>10}"]
     for key in scores:
         if not key.startswith("baseline_"):
             values = [scores[name] for name in (key, f"baseline_{key}") if name in scores]
-            lines.append(f"{key:<20}" + "".join(f"{v:>10}" if isinstance(v, int) else f"{v:>10.4g}" for v in values))
+            lines.append(f"{key:<24}" + "".join(f"{v:>10}" if isinstance(v, int) else f"{v:>10.4g}" for v in values))
     return "\n".join(lines)
 
 

@@ -58,16 +58,22 @@ class Commands:
             text=True,
         )
 
+    def finish(self, process):
+        try:
+            return process.communicate(timeout=300)
+        finally:
+            process.kill()
+
     def succeed(self, *arguments, **options):
         process = self.start(*arguments, **options)
-        stdout, stderr = process.communicate()
+        stdout, stderr = self.finish(process)
         assert process.returncode == 0, stderr
         return stdout, stderr
 
     def fail(self, *arguments, **options):
         """The one-line message of a command that must refuse its input."""
         process = self.start(*arguments, **options)
-        stderr = process.communicate()[1]
+        stderr = self.finish(process)[1]
         assert process.returncode == 1
         assert "Traceback" not in stderr
         assert stderr.splitlines()[-1].startswith("error: ")

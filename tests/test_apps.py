@@ -41,7 +41,7 @@ def test_a_run_that_is_interrupted_and_killed_equals_an_unbroken_one(commands, r
         while process.poll() is None and not (log.exists() and log.stat().st_size > size):
             time.sleep(0.005)
         process.send_signal(number)
-        return process.communicate()[1], process.returncode
+        return commands.finish(process)[1], process.returncode
 
     for number in (signal.SIGINT, signal.SIGTERM):
         stderr, status = stopped_by(number)

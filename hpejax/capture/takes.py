@@ -21,7 +21,7 @@ from hpejax.skeletons import Skeleton
 _log = logging.getLogger(__name__)
 
 _CANDIDATES = 3  # The most prominent people of each camera.
-_CURE_MISMATCH = "Check that it is of this take, and its --skeleton and --fps; or leave it out."
+_CURE_MISMATCH = "Check the take, --skeleton and --fps. Leave it out, or give --nosync to use it as it is."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,9 +160,13 @@ def _associate(cameras: Sequence[_Camera], sync: bool) -> list[tuple[Person, flo
                 return person, given_lag  # Too short to judge, and the user vouches for it.
             if fit and fit.same_person:
                 found.append((fit.error * fit.contrast, person, fit.lag + given_lag))
+        if not found and not sync:
+            _log.warning("%s may not see the same person at the same time as %s.", camera.name, cameras[0].name)
+            return camera.people[0], given_lag
         return min(found, key=lambda option: option[0])[1:] if found else None
 
-    options = [[(anchor, 0.0), *(match(anchor, camera) for camera in cameras[1:])] for anchor in cameras[0].people]
+    anchors = cameras[0].people if sync else cameras[0].people[:1]
+    options = [[(anchor, 0.0), *(match(anchor, camera) for camera in cameras[1:])] for anchor in anchors]
     # The person whom the most cameras see; of several, the one who is most prominent on the whole.
     best = max(
         options,

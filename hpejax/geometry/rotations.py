@@ -1,5 +1,6 @@
 """Rotation matrices, which act on column vectors, and their parametrisations."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -41,9 +42,26 @@ def rotation_from_6d(columns: Float[Array, "*batch 6"]) -> Float[Array, "*batch 
 
 @array_function
 def nearest_rotation(matrix: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 3 3"]:
-    """The rotation closest to a matrix in the Frobenius norm; never a reflection."""
-    u, _, vt = jnp.linalg.svd(matrix)
-    return u.at[..., 2].multiply(jnp.sign(jnp.linalg.det(u @ vt))[..., None]) @ vt
+    """The rotation closest to a matrix in the Frobenius norm; never a reflection.
+
+    Its quaternion is the top eigenvector of Horn's 4 x 4 matrix, found by repeated squaring. An SVD would have
+    no gradient at equal singular values, and jaxlib's batched LAPACK calls can deadlock on several CPU devices.
+    """
+    matrix = safe_divide(matrix, safe_norm(matrix.reshape(*matrix.shape[:-2], 9))[..., None, None])
+    trace = jnp.trace(matrix, axis1=-2, axis2=-1)[..., None, None]
+    skew = (matrix - matrix.mT)[..., [2, 0, 1], [1, 2, 0]][..., None]
+    horn = jnp.block([[trace, skew.mT], [skew, matrix + matrix.mT - trace * jnp.eye(3)]])
+
+    def square(_: int, power: Array) -> Array:
+        power = power @ power
+        return power / jnp.trace(power, axis1=-2, axis2=-1)[..., None, None]
+
+    # The shift makes every eigenvalue positive. What remains is q q^T, whose largest row is the most exact.
+    projector = jax.lax.fori_loop(0, 20, square, horn + 2 * jnp.eye(4))
+    largest = jnp.argmax(jnp.diagonal(projector, axis1=-2, axis2=-1), axis=-1)
+    quaternion = _unit(jnp.take_along_axis(projector, largest[..., None, None], axis=-2))
+    scalar, vector = quaternion[..., :1], quaternion[..., 1:]
+    return (2 * scalar**2 - 1) * jnp.eye(3) + 2 * vector.mT * vector + 2 * scalar * jnp.cross(jnp.eye(3), vector)
 
 
 @array_function
@@ -54,5 +72,5 @@ def rotate(rotation: Float[Array, "*#batch 3 3"], points: Float[Array, "*#batch 
     return x + y + z
 
 
-def _unit(vectors: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
+def _unit(vectors: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
     return safe_divide(vectors, safe_norm(vectors)[..., None])

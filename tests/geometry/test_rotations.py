@@ -24,9 +24,18 @@ def test_6d_is_two_consecutive_columns_at_any_scale_and_shear():
     np.testing.assert_allclose(geometry.rotation_from_6d(columns), matrices, atol=2e-6)
 
 
-def test_nearest_rotation_never_reflects(random):
-    nearest = np.asarray(geometry.nearest_rotation(random.normal(size=(50, 3, 3))))
-    np.testing.assert_allclose(np.linalg.det(nearest), 1, atol=1e-5)
+def test_nearest_rotation_matches_the_svd_and_never_reflects(random):
+    matrices = random.normal(size=(200, 3, 3)) * 10 ** random.uniform(-2, 2, (200, 1, 1))
+    u, _, vt = np.linalg.svd(matrices)
+    u[..., 2] *= np.linalg.det(u @ vt)[:, None]
+    np.testing.assert_allclose(geometry.nearest_rotation(matrices), u @ vt, atol=1e-4)
+    np.testing.assert_allclose(geometry.nearest_rotation(np.zeros((3, 3))), np.eye(3))
+
+
+def test_nearest_rotation_has_a_gradient_at_a_rotation(random):
+    change = random.normal(size=(3, 3)).astype(np.float32)
+    slope = jax.jvp(geometry.nearest_rotation, (jnp.eye(3),), (change,))[1]
+    np.testing.assert_allclose(slope, (change - change.T) / 2, atol=1e-4)
 
 
 def test_wrong_shapes_are_refused_by_name():
