@@ -30,5 +30,5 @@ def score_curves(x: np.ndarray, curves: Mapping[str, np.ndarray], *, xlabel: str
     for label, curve in curves.items():
         axes.plot(x, curve, label=label)
     axes.grid(alpha=0.25)
-    axes.legend(loc="upper left")
+    axes.legend()
     return figure
