@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/python -m hpejax.launch --config=configs/canonpose.py
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,9 +1,11 @@
-"""Runs a command and measures it."""
+"""Measures commands and functions."""
 
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Mapping
+from statistics import median
 from typing import NamedTuple
 
 
@@ -19,3 +21,15 @@ def run(command: str, *arguments: object) -> Cost:
     if status:
         sys.exit(f"hpejax.{command} failed")
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 2**20)
+
+
+def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each one's median seconds, after a warm-up. They take turns, so that a passing load slows them alike."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            call()  # Also outlasts the threads that the one before left spinning.
+            start = time.perf_counter()
+            call()
+            times[name].append(time.perf_counter() - start)
+    return {name: median(seconds) for name, seconds in times.items()}

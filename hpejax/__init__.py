@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-_SUBPACKAGES = ("formats", "geometry", "losses", "metrics", "ops", "skeletons")
+_SUBPACKAGES = ("body", "formats", "geometry", "losses", "metrics", "ops", "skeletons")
 
 
 def load(model: str | os.PathLike[str]) -> Any:

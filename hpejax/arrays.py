@@ -1,5 +1,6 @@
 """What the public array functions share: jit, shape checks, float32, and safe division."""
 
+import dataclasses
 import functools
 import inspect
 import typing
@@ -12,14 +13,16 @@ import jaxtyping
 from jaxtyping import Array, Float
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Scalar = float | Float[Array, ""]
 
 
 def array_function(function: Function) -> Function:
     """Jits a function and holds its arguments to their annotations.
 
     An argument of the wrong shape is refused by name. `Float` arguments are promoted to at least float32 and
-    matrix products run at full precision, whatever the caller's networks use. Arguments that are not
-    annotated as arrays are static. The checks happen while tracing, so a compiled call pays nothing.
+    matrix products run at full precision, whatever the caller's networks use. Arguments that are
+    annotated as neither arrays nor pytrees are static. The checks happen while tracing, so a compiled call
+    pays nothing.
     """
     signature = inspect.signature(function)
     array_types = {
@@ -50,8 +53,16 @@ def array_function(function: Function) -> Function:
         with jax.default_matmul_precision("highest"):
             return function(**arguments)
 
-    static = [name for name in signature.parameters if name not in array_types]
+    static = [
+        name
+        for name, parameter in signature.parameters.items()
+        if name not in array_types and not _is_pytree_class(parameter.annotation)
+    ]
     return typing.cast(Function, jax.jit(checked, static_argnames=static))
+
+
+def _is_pytree_class(annotation: Any) -> bool:
+    return dataclasses.is_dataclass(annotation) and jax.tree_util.is_tree_node(annotation)
 
 
 def safe_sqrt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -62,6 +73,11 @@ def safe_sqrt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 def safe_norm(vectors: Float[Array, "*batch D"]) -> Float[Array, "*batch"]:
     """The length of each vector, with gradient 0 at the zero vector."""
     return safe_sqrt(jnp.sum(vectors**2, axis=-1))
+
+
+def safe_unit(vectors: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
+    """Each vector scaled to length 1. The zero vector stays."""
+    return safe_divide(vectors, safe_norm(vectors)[..., None])
 
 
 def safe_divide(numerator: Array, denominator: Array) -> Array:

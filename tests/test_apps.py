@@ -94,7 +94,7 @@ def test_help(commands, arguments, expected):
         (["launch", SMOKE, "--config.data.train=nothing.npz"], "nothing.npz: no such file"),
         (["evaluate", "--model=nothing", "--data=x"], "nothing: no model"),
         (["predict", "--model=lifter", "--input=a.npz", "--output=./a.npz"], "would write over"),
-        (["predict", "--model=lifter", "--input=a.npz", "--output=b.xlsx"], ".npz, .csv, .trc, .gif"),
+        (["predict", "--model=lifter", "--input=a.npz", "--output=b.xlsx"], ".npz, .csv, .trc, .bvh, .gif"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(commands, tmp_path, arguments, cause):

@@ -1,5 +1,6 @@
 """The files that users bring and take. Nothing here needs JAX."""
 
+from hpejax.formats.bvh import write_bvh
 from hpejax.formats.detections import Detections
 from hpejax.formats.mocap import Mocap, read_mocap
 from hpejax.formats.poses import Poses
@@ -14,6 +15,7 @@ __all__ = [
     "is_one_camera",
     "read_keypoints",
     "read_mocap",
+    "write_bvh",
     "write_csv",
     "write_trc",
 ]

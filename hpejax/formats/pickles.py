@@ -3,11 +3,25 @@
 import codecs
 import collections
 import pickle
+from collections.abc import Mapping
+from gzip import GzipFile
 from typing import IO, Any
 
 import numpy as np
 
-from hpejax.errors import UserError
+from hpejax.errors import require
+
+
+class Inert:
+    """Stands in for another library's class: it keeps the pickled state and runs none of that library's code."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.state = state
+
+
+def _new_stand_in(kind: Any, *_: Any) -> Inert:
+    require(isinstance(kind, type) and issubclass(kind, Inert), "this pickle holds an object that is not plain data.")
+    return kind()
 
 
 def _latin1_bytes(text: str, encoding: str) -> bytes:
@@ -24,19 +38,26 @@ _ALLOWED = {
     ("numpy.core.numeric", "_frombuffer"): np.zeros(1).__reduce_ex__(5)[0],
     ("collections", "OrderedDict"): collections.OrderedDict,
     ("_codecs", "encode"): _latin1_bytes,
+    ("builtins", "bytes"): lambda: b"",  # And empty bytes this way.
+    ("builtins", "set"): set,
+    ("builtins", "object"): object,
+    ("copyreg", "_reconstructor"): _new_stand_in,
 }
+_RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
-class _DataUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        key = (module.replace("numpy._core", "numpy.core"), name)
-        if key not in _ALLOWED:
-            raise UserError(
+def load_pickle(file: IO[bytes] | GzipFile, stand_ins: Mapping[tuple[str, str], type[Inert]] | None = None) -> Any:
+    """The pickle's content. `stand_ins` take the place of the classes with these modules and names."""
+    allowed = _ALLOWED | dict(stand_ins or {})
+
+    class DataUnpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            key = (_RENAMED.get(module, module).replace("numpy._core", "numpy.core"), name)
+            require(
+                key in allowed,
                 f"this pickle asks for {module}.{name}, which could run code. "
-                "Save it again with only dicts, lists, numbers, strings and NumPy arrays."
+                "Save it again with only dicts, lists, numbers, strings and NumPy arrays.",
             )
-        return _ALLOWED[key]
+            return allowed[key]
 
-
-def load_pickle(file: IO[bytes]) -> Any:
-    return _DataUnpickler(file, encoding="latin1").load()
+    return DataUnpickler(file, encoding="latin1").load()

@@ -12,15 +12,15 @@ from hpejax.formats.files import PathLike, write_bytes
 
 
 def write_csv(
-    path: PathLike, joints: Float[np.ndarray, "N J 3"], names: Sequence[str], labels: Mapping[str, np.ndarray]
+    path: PathLike, values: Float[np.ndarray, "N C"], names: Sequence[str], labels: Mapping[str, np.ndarray]
 ) -> None:
-    """A row for each pose: its labels, then NAME_x, NAME_y and NAME_z of each joint. Unknown cells are empty."""
+    """A row for each pose: its labels, then its named values. Unknown cells are empty."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*labels, *(_inert(f"{name}_{axis}") for name in names for axis in "xyz")])
+    writer.writerow([*labels, *map(_inert, names)])
     columns = [[_inert(cell) for cell in column.tolist()] for column in labels.values()]
-    for cells, coordinates in zip(zip(*columns, strict=True), _formatted(joints), strict=True):
-        writer.writerow([*cells, *coordinates.replace("nan", "").split("\t")])
+    for cells, numbers in zip(zip(*columns, strict=True), _formatted(values), strict=True):
+        writer.writerow([*cells, *numbers.replace("nan", "").split("\t")])
     write_bytes(path, text.getvalue().encode())
 
 
@@ -52,9 +52,9 @@ def write_trc(
     write_bytes(path, ("\n".join(lines) + "\n").encode())
 
 
-def _formatted(joints: Float[np.ndarray, "N J 3"]) -> Iterator[str]:
-    template = "\t".join(["%.2f"] * joints[0].size)
-    return (template % tuple(pose.ravel().tolist()) for pose in joints)
+def _formatted(rows: Float[np.ndarray, "N ..."]) -> Iterator[str]:
+    template = "\t".join(["%.2f"] * rows[0].size)
+    return (template % tuple(row.ravel().tolist()) for row in rows)
 
 
 def _one_word(name: str) -> str:

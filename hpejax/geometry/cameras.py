@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from hpejax.arrays import array_function
-from hpejax.geometry.rotations import rotation_from_6d
+from hpejax.geometry.conversions import rotation_from_6d
 
 
 @array_function
@@ -25,15 +25,33 @@ def project_pinhole(
 
 
 @array_function
-def project_weak_perspective(
-    points: Float[Array, "*#batch J 3"], *, inverse_distance: Float[Array, "*#batch"] | None = None
-) -> Float[Array, "... J 2"]:
-    """The image of points given in camera axes about the subject's centre, at the scale of that centre.
+def unproject_pinhole(
+    pixels: Float[Array, "*#batch J 2"],
+    depth: Float[Array, "*#batch J"],
+    focal: Float[Array, "*#batch"],
+    center: Float[Array, "*#batch 2"],
+) -> Float[Array, "... J 3"]:
+    """The points with z = `depth` that `project_pinhole` takes to these pixels."""
+    rays = (pixels - center[..., None, :]) / focal[..., None, None]
+    return depth[..., None] * jnp.concatenate([rays, jnp.ones_like(rays[..., :1])], axis=-1)
 
-    Without `inverse_distance` depth is dropped. With it, the result is (x, y) / (1 + z * inverse_distance):
-    the view of a pinhole that looks at the centre from that far away, in the points' own unit.
+
+@array_function
+def project_weak_perspective(
+    points: Float[Array, "*#batch J 3"],
+    *,
+    scale: Float[Array, "*#batch"] | None = None,
+    shift: Float[Array, "*#batch 2"] | None = None,
+    inverse_distance: Float[Array, "*#batch"] | None = None,
+) -> Float[Array, "... J 2"]:
+    """scale * (x, y) + shift, for points in camera axes about the subject's centre.
+
+    With `inverse_distance`, (x, y) is first divided by 1 + z * inverse_distance: the view of a pinhole that looks
+    at the centre from that far away, in the points' own unit.
     """
-    if inverse_distance is None:
-        return points[..., :2]
-    # The floor keeps an untrained network's points in front of the camera.
-    return points[..., :2] / jnp.maximum(1 + points[..., 2:] * inverse_distance[..., None, None], 0.2)
+    image = points[..., :2]
+    if inverse_distance is not None:
+        # The floor keeps an untrained network's points in front of the camera.
+        image /= jnp.maximum(1 + points[..., 2:] * inverse_distance[..., None, None], 0.2)
+    image = image if scale is None else scale[..., None, None] * image
+    return image if shift is None else image + shift[..., None, :]

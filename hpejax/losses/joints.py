@@ -1,4 +1,6 @@
-"""Losses on joint positions."""
+"""Losses on joint positions. A target of weight 0 is left out, and may be NaN."""
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -13,10 +15,35 @@ def joint_distance(
     *,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Float[Array, "*batch"]:
-    """The weighted mean Euclidean distance over the joints. Targets of weight 0 may be NaN."""
+    """The weighted mean over the joints of |predicted - target|."""
+    return _masked_mean(safe_norm, predicted, target, weights)
+
+
+@array_function
+def joint_squared_distance(
+    predicted: Float[Array, "*batch J D"],
+    target: Float[Array, "*batch J D"],
+    *,
+    weights: Float[Array, "*#batch J"] | None = None,
+) -> Float[Array, "*batch"]:
+    """The weighted mean over the joints of |predicted - target|^2."""
+    return _masked_mean(lambda difference: jnp.sum(difference**2, axis=-1), predicted, target, weights)
+
+
+@array_function
+def joint_l1(
+    predicted: Float[Array, "*batch J D"],
+    target: Float[Array, "*batch J D"],
+    *,
+    weights: Float[Array, "*#batch J"] | None = None,
+) -> Float[Array, "*batch"]:
+    """The weighted mean over the joints of the summed absolute differences. Its gradient is 0 at equality."""
+    return _masked_mean(lambda difference: jnp.sum(jnp.sign(difference) * difference, -1), predicted, target, weights)
+
+
+def _masked_mean(size: Callable[[Array], Array], predicted: Array, target: Array, weights: Array | None) -> Array:
     weights = jnp.ones(target.shape[:-1]) if weights is None else weights
-    difference = jnp.where(weights[..., None] > 0, predicted - target, 0)
-    return weighted_mean(safe_norm(difference), weights, axis=-1)
+    return weighted_mean(size(jnp.where(weights[..., None] > 0, predicted - target, 0)), weights, axis=-1)
 
 
 @array_function

@@ -5,7 +5,7 @@ from typing import Literal
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hpejax.arrays import array_function
+from hpejax.arrays import Scalar, array_function
 from hpejax.geometry import align_scale, align_similarity
 from hpejax.ops import center_points
 
@@ -44,7 +44,7 @@ def mpjpe(errors: Float[Array, "*batch J"]) -> Float[Array, "*batch"]:
 
 
 @array_function
-def pck(errors: Float[Array, "*batch J"], *, threshold: float) -> Float[Array, "*batch"]:
+def pck(errors: Float[Array, "*batch J"], *, threshold: Scalar) -> Float[Array, "*batch"]:
     """The percentage of joints with an error under the threshold."""
     return 100 * jnp.mean(errors < threshold, axis=-1, where=~jnp.isnan(errors))
 
@@ -56,6 +56,6 @@ def correct_pose_curve(errors: Float[Array, "*batch J"], thresholds: Float[Array
 
 
 @array_function
-def cps(errors: Float[Array, "*batch J"], *, limit: float) -> Float[Array, "*batch"]:
+def cps(errors: Float[Array, "*batch J"], *, limit: Scalar) -> Float[Array, "*batch"]:
     """The correct poses score: the area under `correct_pose_curve` from 0 to `limit` (300 mm in the paper)."""
     return jnp.maximum(limit - jnp.nanmax(errors, axis=-1), 0)

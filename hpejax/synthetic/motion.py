@@ -7,8 +7,9 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
+from hpejax.skeletons.body_trees import SMPL
 from hpejax.synthetic.actions import ACTIONS
-from hpejax.synthetic.figure import SMPL_JOINTS, pose_tree
+from hpejax.synthetic.figure import pose_figure
 
 # In degrees: the least and the most that each angle can be, and how far a person strays from the action.
 LIMITS = {
@@ -62,13 +63,13 @@ def _joint_rotations(angles: dict[str, np.ndarray], heading: np.ndarray) -> Floa
     def turned(axes: str, *degrees: np.ndarray) -> Rotation:
         return Rotation.from_euler(axes, np.stack(degrees, axis=-1), degrees=True)
 
-    poses = np.zeros((len(heading), len(SMPL_JOINTS), 3), np.float32)
+    poses = np.zeros((len(heading), len(SMPL.joints), 3), np.float32)
     a = {name: values[:, 0] for name, values in angles.items()}
     spine = turned("XZY", a["trunk_flexion"] / 3, a["trunk_side"] / 3, a["trunk_twist"] / 3)
     neck = turned("YX", a["neck_twist"] / 2, a["neck_flexion"] / 2)
     middle = {"pelvis": turned("YX", heading, a["lean"]), "neck": neck, "head": neck}
     for name, rotation in (middle | dict.fromkeys(("spine1", "spine2", "spine3"), spine)).items():
-        poses[:, SMPL_JOINTS.index(name)] = rotation.as_rotvec()
+        poses[:, SMPL.joints.index(name)] = rotation.as_rotvec()
 
     arm_down = Rotation.from_euler("z", -90, degrees=True)
     for column, (side, mirror) in enumerate((("left", (1, 1, 1)), ("right", (1, -1, -1)))):
@@ -82,13 +83,13 @@ def _joint_rotations(angles: dict[str, np.ndarray], heading: np.ndarray) -> Floa
             "elbow": turned("Y", -a["elbow"]),
         }
         for name, rotation in limbs.items():
-            poses[:, SMPL_JOINTS.index(f"{side}_{name}")] = rotation.as_rotvec() * mirror
+            poses[:, SMPL.joints.index(f"{side}_{name}")] = rotation.as_rotvec() * mirror
     return poses
 
 
 def _planted_path(poses: Float[np.ndarray, "T 24 3"]) -> Float[np.ndarray, "T 3"]:
     """The translation that keeps the lowest part of the feet on the floor and stops it sliding."""
-    feet = np.asarray(pose_tree(poses)[0])[:, [SMPL_JOINTS.index(name) for name in _SOLE_BELOW]]
+    feet = np.asarray(pose_figure(poses).joints)[:, [SMPL.joints.index(name) for name in _SOLE_BELOW]]
     heights = feet[..., 1] - list(_SOLE_BELOW.values())
     load = softmax(-(heights[1:] + heights[:-1]) / 0.02, axis=-1)
     slide = np.sum(load[..., None] * np.diff(feet, axis=0), axis=1)

@@ -6,16 +6,49 @@ from scipy.spatial.transform import Rotation
 
 from hpejax import geometry
 
+AXIS = np.array([2, -3, 6]) / 7
 
-@pytest.mark.parametrize("angle", [0, 1e-6, 0.0999, 0.1001, 1, np.pi - 1e-4, np.pi, 7])
-def test_rodrigues_and_its_jacobian_match_scipy(angle):
-    vector = angle * np.array([2, -3, 6]) / 7
-    steps = 1e-6 * np.eye(3)
-    slopes = (
-        Rotation.from_rotvec(vector + steps).as_matrix() - Rotation.from_rotvec(vector - steps).as_matrix()
-    ) / 2e-6
-    np.testing.assert_allclose(geometry.rodrigues(vector), Rotation.from_rotvec(vector).as_matrix(), atol=2e-6)
-    np.testing.assert_allclose(jax.jacrev(geometry.rodrigues)(jnp.array(vector)), np.moveaxis(slopes, 0, -1), atol=1e-5)
+
+def finite_differences(function, point):
+    return np.stack([function(point + step) - function(point - step) for step in 1e-6 * np.eye(len(point))], -1) / 2e-6
+
+
+@pytest.mark.parametrize("angle", [0, 1e-6, 0.0999, 0.1001, 0.2, 0.4, 1, np.pi - 1e-4, np.pi, 7])
+@pytest.mark.parametrize(
+    ("function", "oracle"),
+    [(geometry.rodrigues, Rotation.as_matrix), (geometry.quaternion_from_axis_angle, Rotation.as_quat)],
+)
+def test_from_axis_angle_matches_scipy_with_its_jacobian(function, oracle, angle):
+    def expected(vector):
+        return oracle(Rotation.from_rotvec(vector))
+
+    np.testing.assert_allclose(function(angle * AXIS), expected(angle * AXIS), atol=2e-6)
+    slopes = jax.jacrev(function)(jnp.array(angle * AXIS))
+    np.testing.assert_allclose(slopes, finite_differences(expected, angle * AXIS), atol=1e-5)
+
+
+@pytest.mark.parametrize("angle", [0, 1e-6, 0.2, 0.21, 2, np.pi - 1e-4])
+def test_the_logarithm_inverts_rodrigues_with_its_jacobian(angle):
+    def round_trip(vector):
+        return geometry.axis_angle_from_rotation(geometry.rodrigues(vector))
+
+    np.testing.assert_allclose(round_trip(angle * AXIS), angle * AXIS, rtol=1e-5)
+    np.testing.assert_allclose(jax.jacrev(round_trip)(jnp.array(angle * AXIS)), np.eye(3), atol=1e-5)
+
+
+def test_conversions_match_scipy():
+    rotations = Rotation.random(500, random_state=0)
+    matrices, quaternions = rotations.as_matrix(), rotations.as_quat(canonical=True)
+    np.testing.assert_allclose(geometry.quaternion_from_rotation(matrices), quaternions, atol=1e-6)
+    np.testing.assert_allclose(geometry.axis_angle_from_rotation(matrices), rotations.as_rotvec(), atol=2e-6)
+    np.testing.assert_allclose(geometry.rotation_from_quaternion(-3 * quaternions), matrices, atol=2e-6)
+    np.testing.assert_allclose(geometry.axis_angle_from_quaternion(-3 * quaternions), rotations.as_rotvec(), atol=2e-6)
+    np.testing.assert_allclose(geometry.rotation_from_6d(geometry.rotation_to_6d(matrices)), matrices, atol=2e-6)
+
+
+def test_half_turns_come_back():
+    matrices = Rotation.from_rotvec(np.pi * np.vstack([np.eye(3), AXIS])).as_matrix()
+    np.testing.assert_allclose(geometry.rodrigues(geometry.axis_angle_from_rotation(matrices)), matrices, atol=2e-6)
 
 
 def test_6d_is_two_consecutive_columns_at_any_scale_and_shear():

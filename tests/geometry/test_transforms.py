@@ -29,6 +29,14 @@ def test_a_camera_sees_its_target_in_the_centre_and_up_as_up():
     assert right[0] > 320
 
 
+def test_unprojection_and_weak_perspective(random):
+    points, center = random.uniform(1, 2, (5, 3)), np.array([3.0, 4])
+    pixels = geometry.project_pinhole(points, 50.0, center)
+    np.testing.assert_allclose(geometry.unproject_pinhole(pixels, points[:, 2], 50.0, center), points, atol=1e-5)
+    image = geometry.project_weak_perspective(points, scale=2.0, shift=center)
+    np.testing.assert_allclose(image, 2 * points[:, :2] + center, atol=1e-5)
+
+
 def test_inverse_distance_gives_a_pinhole_view(random):
     points = random.normal(size=(17, 3))
     pinhole = 8 * points[:, :2] / (points[:, 2:] + 8)

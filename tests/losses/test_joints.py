@@ -5,11 +5,22 @@ import pytest
 from hpejax import losses
 
 
-def test_joint_distance_skips_unlabelled_joints():
-    target = np.array([[3.0, 4], [np.nan, np.nan], [0, 0]])
-    value, gradient = jax.value_and_grad(losses.joint_distance)(np.zeros((3, 2)), target, weights=np.array([1, 0, 1]))
-    assert value == 2.5
-    np.testing.assert_allclose(gradient, [[-0.3, -0.4], [0, 0], [0, 0]], atol=1e-6)
+@pytest.mark.parametrize(
+    ("loss", "value", "slope"),
+    [
+        (losses.joint_distance, 2.5, [-0.3, -0.4]),
+        (losses.joint_squared_distance, 12.5, [-3, -4]),
+        (losses.joint_l1, 3.5, [-0.5, -0.5]),
+    ],
+)
+def test_unlabelled_joints_are_skipped(loss, value, slope):
+    predicted, target = np.zeros((3, 2)), np.array([[3.0, 4], [np.nan, np.nan], [0, 0]])
+    found, gradient = jax.value_and_grad(loss)(predicted, target, weights=np.array([1, 0, 1]))
+    assert found == value
+    np.testing.assert_allclose(gradient, [slope, [0, 0], [0, 0]], atol=1e-6)
+    found, gradient = jax.value_and_grad(loss)(predicted, target, weights=np.zeros(3))
+    assert found == 0
+    np.testing.assert_array_equal(gradient, 0)
 
 
 def test_bone_length_error_compares_proportions():

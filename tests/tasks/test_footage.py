@@ -5,6 +5,7 @@ import dataclasses
 import tarfile
 from pathlib import Path
 
+import bvhio
 import jax
 import numpy as np
 import pytest
@@ -74,6 +75,35 @@ def test_trc(motion, tmp_path):
     np.testing.assert_allclose(np.array(lines[6:], float)[:, 2:].reshape(60, 17, 3), motion.world, atol=0.01)
 
 
+def test_bvh_read_by_another_parser_puts_the_joints_back(motion, tmp_path):
+    motion.save(tmp_path / "out.bvh")
+    assert bvhio.readAsBvh(str(tmp_path / "out.bvh")).FrameTime == pytest.approx(1 / 30)
+    root = bvhio.readAsHierarchy(str(tmp_path / "out.bvh"))
+    joints = {joint.Name: joint for joint, _, _ in root.layout()}
+    limbs = [name for name in motion.joint_names if name.startswith(("left", "right"))]
+    for frame in (0, 10, 25, 59):
+        root.loadPose(frame)
+        expected = motion.world[9 if frame == 10 else frame, [motion.joint_names.index(name) for name in limbs]]
+        found = np.array([list(joints[name].PositionWorld) for name in limbs])
+        assert np.linalg.norm(1000 * found - expected, axis=-1).mean() < 15
+
+
+def test_angles_agree_with_the_joints(motion, tmp_path):
+    motion.save(tmp_path / "out.csv", angles=True)
+    motion.save(tmp_path / "out.npz", angles=True)
+    table, arrays = np.genfromtxt(tmp_path / "out.csv", delimiter=",", names=True), np.load(tmp_path / "out.npz")
+    hip, knee, ankle = (motion.world[:, motion.joint_names.index(f"left_{part}")] for part in ("hip", "knee", "ankle"))
+    bend = np.degrees(
+        np.arctan2(np.linalg.norm(np.cross(knee - hip, ankle - knee), axis=-1), np.vecdot(knee - hip, ankle - knee))
+    )
+    assert np.nanmean(np.abs(table["left_knee_flexion"] - bend)) < 6
+    assert np.isnan(table["left_knee_flexion"]).nonzero()[0].tolist() == [10]
+    column = arrays["angle_names"].tolist().index("left_knee_flexion")
+    np.testing.assert_allclose(arrays["angles"][:, 0, column], table["left_knee_flexion"], atol=0.01)
+    with pytest.raises(UserError, match="no place for --angles"):
+        motion.save(tmp_path / "out.trc", angles=True)
+
+
 def test_gif(motion, tmp_path):
     motion.save(tmp_path / "out.gif")
     with Image.open(tmp_path / "out.gif") as animation:
@@ -81,7 +111,7 @@ def test_gif(motion, tmp_path):
 
 
 def test_users_text_stays_text_in_a_spreadsheet(tmp_path):
-    formats.write_csv(tmp_path / "out.csv", -np.ones((1, 1, 3)), ["=cmd()"], {"clip": np.array(["@take, 1"])})
+    formats.write_csv(tmp_path / "out.csv", -np.ones((1, 1)), ["=cmd()_x"], {"clip": np.array(["@take, 1"])})
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row[:2] for row in rows] == [["clip", "'=cmd()_x"], ["'@take, 1", "-1.00"]]
 

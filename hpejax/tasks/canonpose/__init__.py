@@ -14,5 +14,6 @@ PREDICT_OPTIONS = (
     ),
     Option("height", float, "The person's height in metres, which sets the scale. 1.7 by default."),
     Option("sync", bool, "Estimate and remove each camera's lag, which is the default. --nosync trusts frame numbers."),
+    Option("angles", bool, "Fit a body, and add its joint angles to a .csv or .npz output."),
     Option("image_size", str, "WIDTHxHEIGHT, for files whose coordinates are fractions of the image."),
 )

@@ -19,7 +19,7 @@ from hpejax.models import Lifted
 from hpejax.protocols import Report
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
-from hpejax.tasks.canonpose import motion, scoring
+from hpejax.tasks.canonpose import outputs, scoring
 from hpejax.tasks.canonpose.data import for_model
 from hpejax.tasks.canonpose.motion import Motion
 from hpejax.tasks.canonpose.networks import Networks
@@ -86,8 +86,8 @@ class LiftingPredictor:
             result, joints_3d=scale * result.joints_3d, canonical=scale * result.canonical, world=world, source=poses
         )
 
-    def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
-        save = motion.writer(output)
+    def predict(self, inputs: Sequence[str], output: str, *, angles: bool = False, **options: Any) -> None:
+        save = outputs.writer(output, angles=angles)
         result = self.lift(inputs, **options)
         save(result, output)
         rows, views, joints, _ = result.joints_3d.shape

@@ -1,0 +1,78 @@
+"""From a file's arrays to a `Body`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import jax
+import numpy as np
+import scipy.linalg
+from jaxtyping import Float, Int
+
+from hpejax.body.model import Body, Points, Skin
+from hpejax.errors import reading, require, suggestion
+from hpejax.formats.body_files import read_body
+from hpejax.formats.files import PathLike
+from hpejax.skeletons.body_trees import LANDMARKS, SMPLX, BodyTree
+
+NAMES = ("open_smpl", "open_smplx", "open_smpl_lowpoly", "open_smplx_lowpoly")
+
+_SHIPPED = Path(__file__).parent.parent / "shipped" / "bodies"
+
+
+def load(path_or_name: PathLike = "open_smpl") -> Body:
+    """Opens a SMPL or SMPL-X `.pkl` or `.npz` file, or one of the open bodies in `NAMES`."""
+    name = os.fspath(path_or_name)
+    require(
+        name in NAMES or Path(name).suffix,
+        f"No body is named {name}; a model of your own is given as its .pkl or .npz file. {suggestion(name, NAMES)}",
+    )
+    tree, arrays = read_body(_SHIPPED / f"{name}.npz" if name in NAMES else name)
+    with reading(name, "a SMPL or SMPL-X body"), jax.ensure_compile_time_eval():
+        return jax.device_put(jax.tree.map(_narrowed, _build(tree, arrays)))
+
+
+def _build(tree: BodyTree, arrays: Mapping[str, np.ndarray]) -> Body:
+    directions = arrays["shapedirs"].T
+    # SMPL-X has 300 shape and 100 expression directions, or 10 of each in its first release.
+    shapes = len(directions) if tree is not SMPLX else 300 if len(directions) > 300 else 10
+    points = Points(arrays["v_template"].T, directions[:shapes], directions[shapes:])
+    mesh = Skin(points, arrays["weights"].T, arrays["posedirs"].T if arrays["posedirs"].any() else None)
+    regressor = arrays["J_regressor"].astype(np.float64)
+    names, vertices, mix = _extra_joints(tree, arrays)
+    return Body(
+        joints=jax.tree.map(lambda array: array @ regressor.T, points),
+        mesh=mesh,
+        faces=arrays["f"],
+        landmarks=mesh.select(vertices),
+        landmark_mix=mix,
+        hand_components=_both_hands(arrays, "components", (-1, 15, 3)) if tree is SMPLX else None,
+        hand_mean=_both_hands(arrays, "mean", (15, 3)) if tree is SMPLX else None,
+        joint_names=tree.joints,
+        parents=tree.parents,
+        extra_joint_names=names,
+        extra_joint_anchors=tuple(np.argmax(mix @ arrays["weights"][vertices], axis=1).tolist()),
+        is_open="makehuman_vertex_ids" in arrays,
+    )
+
+
+def _both_hands(arrays: Mapping[str, np.ndarray], part: str, shape: tuple[int, ...]) -> np.ndarray | None:
+    keys = [f"hands_{part}{side}" for side in "lr"]
+    return np.stack([arrays[key].reshape(shape) for key in keys]) if keys[0] in arrays else None
+
+
+def _extra_joints(
+    tree: BodyTree, arrays: Mapping[str, np.ndarray]
+) -> tuple[tuple[str, ...], Int[np.ndarray, " N"], Float[np.ndarray, "L N"]]:
+    """Their names, the vertices that they need, and each one's share of those."""
+    # The official vertex numbers mean nothing on another mesh.
+    official = tree.landmark_vertices if len(arrays["v_template"]) == tree.vertex_count else ()
+    single = np.asarray(arrays.get("extra_joint_vertex_ids", official), int)
+    corners = arrays["f"][arrays.get("lmk_faces_idx", [])].astype(int)
+    names = LANDMARKS[: len(single)] + tuple(f"face_{index}" for index in range(len(corners)))
+    mix = scipy.linalg.block_diag(np.eye(len(single)), *arrays.get("lmk_bary_coords", ()))
+    return names, np.concatenate([single, corners.ravel()]), mix
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else np.int32)

@@ -1,0 +1,39 @@
+"""Fits one person's body to any number of poses."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from hpejax import devices
+from hpejax.arrays import Scalar
+from hpejax.body.fitting import fit_3d
+from hpejax.body.markers import FEWEST_MARKERS, Markers
+from hpejax.body.model import Body
+from hpejax.body.solver import Fit
+from hpejax.skeletons import Skeleton
+
+_BATCH_ROWS = 32
+
+
+def fit_motion(body: Body, joints: Float[np.ndarray, "T K 3"], skeleton: Skeleton, *, noise: Scalar = 0.01) -> Fit:
+    """`fit_3d` in bounded memory, with one shape for all frames. A frame with nobody in it is NaN."""
+    known = np.isfinite(joints[:, Markers.of(body, skeleton).indices]).all(axis=-1)
+    rows = np.flatnonzero(known.sum(axis=-1) >= FEWEST_MARKERS)
+    if not len(rows):
+        raise ValueError(f"fit_motion: `joints` has no frame with {FEWEST_MARKERS} or more joints of the body")
+
+    def fit(rows: np.ndarray, shape: Array | None) -> Fit:
+        return devices.map_rows(
+            lambda part: fit_3d(body, part, skeleton, shape=shape, noise=noise), joints[rows], batch_size=_BATCH_ROWS
+        )
+
+    spread_out = rows[np.linspace(0, len(rows) - 1, _BATCH_ROWS).astype(int)]
+    shape = jnp.asarray(np.median(fit(spread_out, None).shape, axis=0))
+    pose, _, translation, error = (_scattered(field, rows, len(joints)) for field in fit(rows, shape))
+    return Fit(pose, shape, translation, error)
+
+
+def _scattered(values: Array, rows: np.ndarray, count: int) -> Array:
+    result = np.full((count, *values.shape[1:]), np.nan, np.float32)
+    result[rows] = values
+    return jnp.asarray(result)

@@ -1,0 +1,99 @@
+"""Between rotation matrices, axis-angle vectors, 6D columns and quaternions.
+
+Quaternions are (x, y, z, w), as in SciPy, and need not have unit length on the way in.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from hpejax.arrays import array_function, safe_unit
+
+# Below this squared angle the series are exact in float32, and the closed forms' derivatives cancel badly.
+_SERIES_LIMIT = 1e-2
+
+
+@array_function
+def rodrigues(axis_angle: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3 3"]:
+    """The rotation by |v| radians about v: I + sin(t)/t K + (1 - cos(t))/t^2 K^2, with K = [v]x, t = |v|."""
+    squared = jnp.sum(axis_angle**2, axis=-1)[..., None, None]
+    identity = jnp.eye(3, dtype=axis_angle.dtype)
+    cross = jnp.cross(identity, axis_angle[..., None, :])
+    outer = axis_angle[..., :, None] * axis_angle[..., None, :]
+    return identity + _sinc(squared) * cross + _sinc(squared / 4) ** 2 / 2 * (outer - squared * identity)
+
+
+@array_function
+def axis_angle_from_rotation(rotation: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 3"]:
+    """The inverse of `rodrigues`, with an angle of at most pi."""
+    return axis_angle_from_quaternion(quaternion_from_rotation(rotation))
+
+
+@array_function
+def rotation_from_6d(columns: Float[Array, "*batch 6"]) -> Float[Array, "*batch 3 3"]:
+    """The rotation whose first two columns are these two, made orthonormal by Gram-Schmidt (Zhou et al. 2019)."""
+    first = safe_unit(columns[..., :3])
+    second = columns[..., 3:]
+    second = safe_unit(second - first * jnp.sum(first * second, axis=-1, keepdims=True))
+    return jnp.stack([first, second, jnp.cross(first, second)], axis=-1)
+
+
+@array_function
+def rotation_to_6d(rotation: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 6"]:
+    """The first column, then the second."""
+    return jnp.concatenate([rotation[..., 0], rotation[..., 1]], axis=-1)
+
+
+@array_function
+def rotation_from_quaternion(quaternion: Float[Array, "*batch 4"]) -> Float[Array, "*batch 3 3"]:
+    """I + 2 w K + 2 K^2, with K = [(x, y, z)]x of the unit quaternion."""
+    unit = safe_unit(quaternion)[..., None, :]
+    vector, scalar, identity = unit[..., :3], unit[..., 3:], jnp.eye(3, dtype=unit.dtype)
+    squared = jnp.sum(vector**2, axis=-1, keepdims=True)
+    return identity + 2 * (scalar * jnp.cross(identity, vector) + vector.mT * vector - squared * identity)
+
+
+@array_function
+def quaternion_from_rotation(rotation: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 4"]:
+    """The unit quaternion with w >= 0."""
+    return quaternion_from_outer_product(horn_matrix(rotation) + jnp.eye(4, dtype=rotation.dtype))
+
+
+@array_function
+def quaternion_from_axis_angle(axis_angle: Float[Array, "*batch 3"]) -> Float[Array, "*batch 4"]:
+    """(sin(t/2) v / t, cos(t/2)), with t = |v|."""
+    squared = jnp.sum(axis_angle**2, axis=-1, keepdims=True)
+    cosine = 1 - squared / 8 * _sinc(squared / 16) ** 2
+    return jnp.concatenate([axis_angle / 2 * _sinc(squared / 4), cosine], axis=-1)
+
+
+@array_function
+def axis_angle_from_quaternion(quaternion: Float[Array, "*batch 4"]) -> Float[Array, "*batch 3"]:
+    """The inverse of `quaternion_from_axis_angle`, with an angle of at most pi."""
+    unit = safe_unit(jnp.where(quaternion[..., 3:] < 0, -quaternion, quaternion))
+    vector, scalar = unit[..., :3], unit[..., 3:]
+    squared = jnp.sum(vector**2, axis=-1, keepdims=True)
+    small = squared < _SERIES_LIMIT
+    sine = jnp.sqrt(jnp.where(small, 1, squared))
+    series = 1 + squared / 6 + 3 * squared**2 / 40 + 5 * squared**3 / 112 + 35 * squared**4 / 1152
+    return 2 * vector * jnp.where(small, series, jnp.arctan2(sine, scalar) / sine)
+
+
+def horn_matrix(matrix: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 4 4"]:
+    """N, for which q^T N q is the inner product of `matrix` and q's rotation. For that rotation it is 4 q q^T - I."""
+    trace = jnp.trace(matrix, axis1=-2, axis2=-1)[..., None, None]
+    skew = (matrix - matrix.mT)[..., [2, 0, 1], [1, 2, 0]][..., None]
+    return jnp.block([[matrix + matrix.mT - trace * jnp.eye(3, dtype=matrix.dtype), skew], [skew.mT, trace]])
+
+
+def quaternion_from_outer_product(outer: Float[Array, "*batch 4 4"]) -> Float[Array, "*batch 4"]:
+    """q with w >= 0, from a positive multiple of q q^T. Every row is along q, and the longest is the most exact."""
+    longest = jnp.argmax(jnp.diagonal(outer, axis1=-2, axis2=-1), axis=-1)[..., None] == jnp.arange(4)
+    quaternion = safe_unit(jnp.sum(outer * longest[..., None], axis=-2))
+    return jnp.where(quaternion[..., 3:] < 0, -quaternion, quaternion)
+
+
+def _sinc(squared: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """sin(t) / t as a function of t^2, which is smooth at 0."""
+    small = squared < _SERIES_LIMIT
+    angle = jnp.sqrt(jnp.where(small, 1, squared))
+    return jnp.where(small, 1 - squared / 6 + squared**2 / 120 - squared**3 / 5040, jnp.sin(angle) / angle)

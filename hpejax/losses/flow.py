@@ -1,0 +1,81 @@
+"""Losses on optical flow, after EventHPE (Zou et al., ICCV 2021), whose constants are the defaults.
+
+Flow is (x, y) in pixels, and points from the earlier image to the later one.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from hpejax.arrays import Scalar, array_function, safe_divide, safe_norm, safe_sqrt, weighted_mean
+from hpejax.ops.sampling import sample, warp
+
+_EPSILON, _ALPHA = 1e-3, 0.45
+
+
+@array_function
+def charbonnier(
+    x: Float[Array, "*shape"], *, epsilon: Scalar = _EPSILON, alpha: Scalar = _ALPHA
+) -> Float[Array, "*shape"]:
+    """(x^2 + epsilon^2)^alpha for each element."""
+    squared = x**2 + epsilon**2
+    # On a CPU, exp and log are vectorised and a general power is not.
+    return jnp.where(squared == 0, 0, jnp.exp(alpha * jnp.log(jnp.where(squared == 0, 1, squared))))
+
+
+@array_function
+def photometric(
+    flow: Float[Array, "*batch H W 2"],
+    earlier: Float[Array, "*batch H W C"],
+    later: Float[Array, "*batch H W C"],
+    *,
+    epsilon: Scalar = _EPSILON,
+    alpha: Scalar = _ALPHA,
+) -> Float[Array, "*batch H W"]:
+    """The `charbonnier` of earlier(p) - later(p + flow(p)), averaged over the channels. See `ops.warp`."""
+    return jnp.mean(charbonnier(earlier - warp(later, flow), epsilon=epsilon, alpha=alpha), axis=-1)
+
+
+@array_function
+def smoothness(
+    flow: Float[Array, "*batch H W 2"], *, epsilon: Scalar = _EPSILON, alpha: Scalar = _ALPHA
+) -> Float[Array, "*batch"]:
+    """The mean `charbonnier` of the differences between neighbours: across, down and along both diagonals."""
+    differences = (
+        flow[..., :, 1:, :] - flow[..., :, :-1, :],
+        flow[..., 1:, :, :] - flow[..., :-1, :, :],
+        flow[..., 1:, 1:, :] - flow[..., :-1, :-1, :],
+        flow[..., 1:, :-1, :] - flow[..., :-1, 1:, :],
+    )
+    means = [
+        jnp.mean(charbonnier(difference, epsilon=epsilon, alpha=alpha), axis=(-3, -2, -1))
+        for difference in differences
+        if all(difference.shape[-3:])  # A single row has no neighbours below.
+    ]
+    return sum(means, jnp.zeros(flow.shape[:-3])) / max(len(means), 1)
+
+
+@array_function
+def flow_coherence(
+    flow: Float[Array, "*batch H W 2"],
+    points: Float[Array, "*batch P 2"],
+    motion: Float[Array, "*batch P 2"],
+    *,
+    weights: Float[Array, "*#batch P"] | None = None,
+    threshold: Scalar = 4.0,
+    epsilon: Scalar = _EPSILON,
+) -> Float[Array, "*batch"]:
+    """The mean over the points of 1 - cosine between each one's `motion` and the flow at it.
+
+    A point adds 0 if it is outside the image or its flow is no longer than `threshold` pixels.
+
+    Args:
+        weights: make the mean a weighted one, as over the visible points.
+        epsilon: a motion's length counts as sqrt(|motion|^2 + epsilon^2), which bounds the gradient at rest.
+    """
+    height, width = flow.shape[-3:-1]
+    seen = sample(flow, points)
+    inside = jnp.all((points >= -0.5) & (points <= jnp.array([width, height]) - 0.5), axis=-1)
+    lengths = safe_norm(seen) * safe_sqrt(jnp.sum(motion**2, axis=-1) + epsilon**2)
+    cosine = safe_divide(jnp.sum(seen * motion, axis=-1), lengths)
+    terms = jnp.where(inside & (safe_norm(seen) > threshold), 1 - cosine, 0)
+    return jnp.mean(terms, axis=-1) if weights is None else weighted_mean(terms, weights, axis=-1)

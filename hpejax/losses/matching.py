@@ -1,0 +1,65 @@
+"""One-to-one matching of queries to targets, on the device.
+
+optax has a Hungarian solver, but its loops fail shard_map's type check, and it cannot skip padded targets.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from hpejax.arrays import array_function
+
+
+@array_function
+def bipartite_match(cost: Float[Array, "*batch Q P"], present: Bool[Array, "*#batch P"]) -> Int[Array, "*batch P"]:
+    """The query of each target in the matching of least total cost; -1 for a target that is absent.
+
+    The costs of absent targets are ignored. With more targets present than queries, those left over get -1 too.
+    A pair whose cost is NaN or +inf is chosen only where no matching avoids it.
+    """
+    return jnp.vectorize(_match, signature="(q,p),(p)->(p)")(cost, present)
+
+
+def _match(cost: Float[Array, "Q P"], present: Bool[Array, " P"]) -> Int[Array, " P"]:
+    queries, targets = cost.shape
+    if not queries or not targets:
+        return jnp.full(targets, -1)
+    cost = jnp.where(present, jax.lax.stop_gradient(cost), 0)
+    largest = jnp.max(jnp.abs(cost), where=jnp.isfinite(cost), initial=0)
+    forbidden = 2 * min(queries, targets) + 1  # Outweighs a whole matching of costs within 1.
+    cost = jnp.nan_to_num(cost / jnp.where(largest > 0, largest, 1), nan=forbidden, posinf=forbidden, neginf=-forbidden)
+    # Spare queries of cost 0 take the targets that are left over.
+    cost = jnp.pad(cost.T, ((0, 0), (0, max(targets - queries, 0))))
+    usable = jnp.arange(cost.shape[1]) < jnp.maximum(queries, jnp.sum(present))
+
+    def add(target: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return _augment(cost, usable, jnp.where(present[target], target, -1), *state)
+
+    owners, _ = jax.lax.fori_loop(0, targets, add, (jnp.full_like(cost[0], -1, int), jnp.zeros_like(cost[0])))
+    owned = owners[:queries] == jnp.arange(targets)[:, None]
+    return jnp.where(owned.any(axis=1), owned.argmax(axis=1), -1)
+
+
+def _augment(
+    cost: Float[Array, "P Q"], usable: Bool[Array, " Q"], target: Array, owners: Array, prices: Array
+) -> tuple[Array, Array]:
+    """Adds a target, unless it is -1, along the cheapest chain of swaps (Jonker and Volgenant, 1987)."""
+
+    def explore(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        mover, query, distance, before, settled = state
+        reduced = cost[mover] - prices
+        reduced += jnp.where(query < 0, 0, distance[query] - reduced[query])
+        closer = usable & ~settled & (reduced < distance)
+        distance, before = jnp.where(closer, reduced, distance), jnp.where(closer, query, before)
+        query = jnp.argmin(jnp.where(settled, jnp.inf, distance))
+        return owners[query], query, distance, before, settled.at[query].set(True)
+
+    def hand_over(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        query, owners = state
+        return before[query], owners.at[query].set(jnp.where(before[query] < 0, target, owners[before[query]]))
+
+    nobody = jnp.full_like(owners, -1)
+    start = (target + 0 * nobody[0], nobody[0], jnp.full_like(prices, jnp.inf), nobody, nobody > 0)
+    _, free, distance, before, settled = jax.lax.while_loop(lambda state: state[0] >= 0, explore, start)
+    _, owners = jax.lax.while_loop(lambda state: state[0] >= 0, hand_over, (free, owners))
+    return owners, prices + jnp.where(settled, distance - distance[free], 0)

@@ -1,0 +1,1 @@
+"""Makes the open body from MakeHuman's CC0 assets."""

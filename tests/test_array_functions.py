@@ -1,0 +1,211 @@
+"""What holds for every public array function."""
+
+import dataclasses
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import NamedSharding, PartitionSpec
+from scipy.spatial.transform import Rotation
+
+from hpejax import body, geometry, losses, metrics, ops, skeletons
+
+BATCH = (2, 3)
+RANDOM = np.random.default_rng(0)
+REFERENCE = Path(__file__).parent.parent / "docs/reference.md"
+
+
+def normal(*shape):
+    return RANDOM.normal(size=BATCH + shape).astype(np.float32)
+
+
+def positive(*shape):
+    return RANDOM.uniform(0.2, 1, BATCH + shape).astype(np.float32)
+
+
+def turns(*shape):
+    return Rotation.from_quat(normal(*shape, 4).reshape(-1, 4)).as_matrix().reshape(*BATCH, *shape, 3, 3).astype("f")
+
+
+def examples():
+    """For each function, its batched arguments and its other ones."""
+    smpl, smplx = (body.load(name).select_vertices(range(20)) for name in ("open_smpl_lowpoly", "open_smplx_lowpoly"))
+    pair = {"predicted": normal(5, 3), "target": normal(5, 3), "weights": positive(5)}
+    clouds = {"source": normal(5, 3), "target": normal(5, 3), "weights": positive(5)}
+    seen = {"keypoints": normal(5, 2), "confidence": positive(5)}
+    views = {
+        "poses": normal(4, 5, 3),
+        "rotations": turns(4),
+        "keypoints": normal(4, 5, 2),
+        "confidence": positive(4, 5),
+    }
+    lens = {"focal": 5 * positive(), "center": normal(2)}
+    shaped = {"shape": normal(10), "translation": normal(3)}
+    posed = {"pose": normal(24, 3) / 3} | shaped
+    limbs = skeletons.Skeleton.from_names(smpl.joint_names[:6])
+    joints = np.asarray(body.forward_joints(smpl, **posed))[..., :6, :] + np.float32([0, 0, 6])
+    fitting = {"body": smpl, "skeleton": limbs, "iterations": 1}
+    return {
+        geometry.rodrigues: ({"axis_angle": normal(3)}, {}),
+        geometry.quaternion_from_axis_angle: ({"axis_angle": normal(3)}, {}),
+        geometry.axis_angle_from_rotation: ({"rotation": turns()}, {}),
+        geometry.quaternion_from_rotation: ({"rotation": turns()}, {}),
+        geometry.rotation_to_6d: ({"rotation": turns()}, {}),
+        geometry.axis_angle_from_quaternion: ({"quaternion": normal(4)}, {}),
+        geometry.rotation_from_quaternion: ({"quaternion": normal(4)}, {}),
+        geometry.rotation_from_6d: ({"columns": normal(6)}, {}),
+        geometry.nearest_rotation: ({"matrix": turns() + normal(3, 3) / 5}, {}),
+        geometry.rotate: ({"rotation": turns(), "points": normal(5, 3)}, {}),
+        geometry.look_at: ({"eye": normal(3), "target": normal(3)}, {}),
+        geometry.project_pinhole: ({"points": 1 + positive(5, 3)} | lens, {}),
+        geometry.unproject_pinhole: ({"pixels": normal(5, 2), "depth": positive(5)} | lens, {}),
+        geometry.project_weak_perspective: ({"points": normal(5, 3), "scale": positive(), "shift": normal(2)}, {}),
+        geometry.fit_similarity: (clouds, {}),
+        geometry.align_similarity: (clouds, {}),
+        geometry.align_scale: (clouds, {}),
+        geometry.forward_kinematics: ({"rotations": turns(4), "rest_joints": normal(4, 3)}, {"parents": (-1, 0, 1, 0)}),
+        ops.center_points: ({"points": normal(5, 3), "confidence": positive(5)}, {"root": (1,)}),
+        ops.normalize_keypoints: (seen, {}),
+        ops.has_pose: (seen, {}),
+        ops.flip_points: ({"points": normal(3, 2)}, {"mirror": (0, 2, 1)}),
+        ops.unit_radius: ({"points": normal(5, 3)}, {}),
+        ops.sample: ({"image": normal(4, 5, 2), "points": 4 * positive(6, 2)}, {}),
+        ops.warp: ({"image": normal(4, 5, 1), "flow": normal(4, 5, 2)}, {}),
+        losses.joint_distance: (pair, {}),
+        losses.joint_squared_distance: (pair, {}),
+        losses.joint_l1: (pair, {}),
+        losses.bone_length_error: ({"poses": normal(3, 3), "lengths": positive(2)}, {"limbs": ((0, 1), (1, 2))}),
+        losses.reprojection: ({"poses": normal(5, 3)} | seen, {}),
+        losses.view_mixed_reprojection: (views, {}),
+        losses.camera_mixed_reprojection: (views | {"other_rotations": turns(4)}, {}),
+        losses.so3_geodesic: ({"predicted": turns(), "target": turns()}, {}),
+        losses.so3_geodesic_squared: ({"predicted": turns(), "target": turns()}, {}),
+        losses.charbonnier: (
+            {
+                "x": normal(4),
+            },
+            {"epsilon": 0.1},
+        ),
+        losses.photometric: ({"flow": normal(4, 5, 2), "earlier": normal(4, 5, 3), "later": normal(4, 5, 3)}, {}),
+        losses.smoothness: ({"flow": normal(4, 5, 2)}, {}),
+        losses.flow_coherence: (
+            {"flow": 9 * normal(4, 5, 2), "points": 3 * positive(6, 2), "motion": normal(6, 2)},
+            {},
+        ),
+        losses.bipartite_match: ({"cost": normal(5, 4), "present": normal(4) > -0.5}, {}),
+        metrics.joint_errors: ({"predicted": normal(5, 3), "target": normal(5, 3)}, {"align": "similarity"}),
+        metrics.mpjpe: ({"errors": positive(5)}, {}),
+        metrics.pck: ({"errors": positive(5)}, {"threshold": 0.5}),
+        metrics.cps: ({"errors": positive(5)}, {"limit": 2.0}),
+        metrics.correct_pose_curve: ({"errors": positive(5)}, {"thresholds": np.float32([0.8, 0.9])}),
+        body.forward: (posed, {"body": smpl}),
+        body.forward_joints: (posed, {"body": smpl}),
+        body.forward_rotations: ({"rotations": turns(55), "expression": normal(4)} | shaped, {"body": smplx}),
+        body.hand_pose: ({"coefficients": normal(2, 6)}, {"body": smplx}),
+        body.joint_angles: ({"pose": posed["pose"]}, {"body": smpl}),
+        body.fit_3d: ({"joints": joints}, fitting),
+        body.fit_2d: ({"keypoints": joints[..., :2], "shape": normal(2)} | lens, fitting),
+    }
+
+
+EXAMPLES = examples()
+PUBLIC = {
+    f"{package.__name__.removeprefix('hpejax.')}.{name}": getattr(package, name)
+    for package in (geometry, ops, losses, metrics, body)
+    for name in package.__all__
+    if hasattr(getattr(package, name), "lower")
+}
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    function: object
+    arrays: dict
+    options: dict
+
+    def __call__(self, arrays):
+        return self.function(**arrays, **self.options)
+
+
+@pytest.fixture(params=PUBLIC)
+def case(request):
+    return Case(request.param, PUBLIC[request.param], *EXAMPLES[PUBLIC[request.param]])
+
+
+def assert_alike(found, expected):
+    for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        assert a.shape == b.shape
+        np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3)
+
+
+def test_leading_axes_are_what_vmap_pmap_and_shard_map_give(case):
+    expected = case(case.arrays)
+    mesh, rows = jax.make_mesh((1,), ("rows",)), PartitionSpec("rows")
+    one_at_a_time = jax.vmap(jax.vmap(case))
+    sharded = jax.jit(jax.shard_map(lambda arrays: one_at_a_time(arrays), mesh=mesh, in_specs=rows, out_specs=rows))
+    assert_alike(sharded(jax.device_put(case.arrays, NamedSharding(mesh, rows))), expected)
+    mapped = jax.pmap(lambda arrays: case(arrays))(jax.tree.map(lambda array: array[None], case.arrays))
+    assert_alike(jax.tree.map(lambda array: array[0], mapped), expected)
+
+
+def test_a_wrong_shape_is_refused_by_name(case):
+    for name in case.arrays:
+        annotation = str(inspect.signature(case.function).parameters[name].annotation)
+        if re.search(r"'\*#?\w+'", annotation) and len(case.arrays) == 1:
+            continue  # Elementwise, so any shape is right.
+        wrong = np.ones((7, 7) if len(case.arrays) > 1 else (), case.arrays[name].dtype)
+        with pytest.raises(ValueError, match=f"`{name}`"):
+            case(case.arrays | {name: wrong})
+
+
+def test_float32_gradients_match_finite_differences_in_float64(case, random):
+    if "fit_" in case.name and "body" in case.options:
+        pytest.skip("an iterative solver")
+    inputs = {name: array for name, array in case.arrays.items() if array.dtype.kind == "f"}
+    direction = {name: random.normal(size=array.shape) for name, array in inputs.items()}
+
+    def summary(inputs):
+        leaves = [leaf.ravel() for leaf in jax.tree.leaves(case(case.arrays | inputs))]
+        return sum(leaf @ np.sin(np.arange(1, len(leaf) + 1)) for leaf in leaves)
+
+    gradient = jax.jit(jax.grad(summary))(inputs)
+    with jax.enable_x64():
+        after, before = (
+            float(summary({name: array + step * direction[name] for name, array in inputs.items()}))
+            for step in (1e-6, -1e-6)
+        )
+    slope = sum(np.sum(np.asarray(gradient[name]) * direction[name]) for name in inputs)
+    assert slope == pytest.approx((after - before) / 2e-6, rel=2e-3, abs=1e-3)
+
+
+def test_the_reference_lists_it(case):
+    assert f"`{case.function.__name__}(" in REFERENCE.read_text()
+
+
+def test_the_references_training_loop_learns():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", REFERENCE.read_text(), re.DOTALL)[1], names)
+    assert names["history"][-1] < 0.2 * names["history"][0]
+
+
+def test_options_may_be_traced():
+    assert jax.jit(losses.charbonnier)(3.0, epsilon=4.0, alpha=0.5) == pytest.approx(5)
+
+
+def test_importing_starts_nothing():
+    code = """if True:
+        import sys, jax
+        from jax._src import xla_bridge
+        before = dict(jax.config.values)
+        import hpejax.body, hpejax.geometry, hpejax.losses, hpejax.metrics, hpejax.ops
+        assert not {"flax", "orbax"} & set(sys.modules)
+        assert not xla_bridge.backends_are_initialized()
+        assert before.items() <= jax.config.values.items()
+    """
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
