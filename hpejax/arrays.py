@@ -1,6 +1,5 @@
 """What the public array functions share: jit, shape checks, float32, and safe division."""
 
-import dataclasses
 import functools
 import inspect
 import typing
@@ -62,7 +61,7 @@ def array_function(function: Function) -> Function:
 
 
 def _is_pytree_class(annotation: Any) -> bool:
-    return dataclasses.is_dataclass(annotation) and jax.tree_util.is_tree_node(annotation)
+    return type(annotation) is type and annotation not in (tuple, list, dict) and jax.tree_util.is_tree_node(annotation)
 
 
 def safe_sqrt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

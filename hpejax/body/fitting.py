@@ -80,7 +80,7 @@ def fit_2d(
         usual = problem.usual_positions()
         distance = _start_in_view(usual, rays, weights, jnp.zeros(()))[1][2]
         problem = dataclasses.replace(problem, noise=noise / distance)
-        fits, costs = jax.vmap(from_heading)(_HEADINGS)
+        fits, costs = jax.vmap(from_heading)(jnp.asarray(_HEADINGS))
         return jax.tree.map(lambda field: field[jnp.argmin(costs)], fits)
 
     rays = (keypoints - center[..., None, :]) / focal[..., None, None]

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 from jaxtyping import Float, Int
@@ -32,7 +34,8 @@ def load(path_or_name: PathLike = "open_smpl") -> Body:
         return jax.device_put(jax.tree.map(_narrowed, _build(tree, arrays)))
 
 
-def _build(tree: BodyTree, arrays: Mapping[str, np.ndarray]) -> Body:
+def _build(tree: BodyTree, arrays: Mapping[str, Any]) -> Body:
+    """The body, still on the host and in the file's precision."""
     directions = arrays["shapedirs"].T
     # SMPL-X has 300 shape and 100 expression directions, or 10 of each in its first release.
     shapes = len(directions) if tree is not SMPLX else 300 if len(directions) > 300 else 10
@@ -45,7 +48,7 @@ def _build(tree: BodyTree, arrays: Mapping[str, np.ndarray]) -> Body:
         mesh=mesh,
         faces=arrays["f"],
         landmarks=mesh.select(vertices),
-        landmark_mix=mix,
+        landmark_mix=jnp.asarray(mix),
         hand_components=_both_hands(arrays, "components", (-1, 15, 3)) if tree is SMPLX else None,
         hand_mean=_both_hands(arrays, "mean", (15, 3)) if tree is SMPLX else None,
         joint_names=tree.joints,
@@ -56,9 +59,9 @@ def _build(tree: BodyTree, arrays: Mapping[str, np.ndarray]) -> Body:
     )
 
 
-def _both_hands(arrays: Mapping[str, np.ndarray], part: str, shape: tuple[int, ...]) -> np.ndarray | None:
+def _both_hands(arrays: Mapping[str, np.ndarray], part: str, shape: tuple[int, ...]) -> jax.Array | None:
     keys = [f"hands_{part}{side}" for side in "lr"]
-    return np.stack([arrays[key].reshape(shape) for key in keys]) if keys[0] in arrays else None
+    return jnp.stack([arrays[key].reshape(shape) for key in keys]) if keys[0] in arrays else None
 
 
 def _extra_joints(

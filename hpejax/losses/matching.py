@@ -59,7 +59,7 @@ def _augment(
         return before[query], owners.at[query].set(jnp.where(before[query] < 0, target, owners[before[query]]))
 
     nobody = jnp.full_like(owners, -1)
-    start = (target + 0 * nobody[0], nobody[0], jnp.full_like(prices, jnp.inf), nobody, nobody > 0)
+    start: tuple[Array, ...] = (target + 0 * nobody[0], nobody[0], jnp.full_like(prices, jnp.inf), nobody, nobody > 0)
     _, free, distance, before, settled = jax.lax.while_loop(lambda state: state[0] >= 0, explore, start)
     _, owners = jax.lax.while_loop(lambda state: state[0] >= 0, hand_over, (free, owners))
     return owners, prices + jnp.where(settled, distance - distance[free], 0)

@@ -2,6 +2,7 @@
 
 import functools
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -19,7 +20,7 @@ def _bones() -> body.Body:
 
 
 def pose_figure(poses: Float[np.ndarray, "*batch 24 3"]) -> body.Posed:
-    return body.forward(_bones(), poses, np.zeros(0))
+    return body.forward(_bones(), jnp.asarray(poses), jnp.zeros(0))
 
 
 def figure_joints(

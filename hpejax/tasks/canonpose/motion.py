@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -74,7 +75,7 @@ class Motion:
     def fit(self) -> BodyFit:
         """The open body, fitted to `trajectories`."""
         model, joints = body.load("open_smpl_lowpoly"), self.trajectories() / 1000
-        rest = np.asarray(body.forward_joints(model, np.zeros((len(model.parents), 3)), np.zeros(0)))
+        rest = np.asarray(body.forward_joints(model, jnp.zeros((len(model.parents), 3)), jnp.zeros(0)))
         require(np.isfinite(joints).any(), "There is nobody in the input to fit a body to.")
         # The body is an adult of usual size, so a child is fitted as one and scaled back.
         usual = skeletons.stature(rest, Skeleton.from_names(model.joint_names))
