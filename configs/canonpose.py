@@ -52,7 +52,7 @@ def get_config(variant: str = "") -> ConfigDict:
 
 
 def _smoke(config: ConfigDict) -> None:
-    config.update(steps=200, batch_size=32, log_every=20, checkpoint_every=100)
+    config.update(steps=400, batch_size=32, log_every=20, checkpoint_every=100)
     config.data.synthetic_clips = 24
     config.model.update(width=64, shared_blocks=1)
     config.morph.width = 32

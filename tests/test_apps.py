@@ -55,7 +55,8 @@ def test_a_run_that_is_interrupted_and_killed_equals_an_unbroken_one(commands, r
 def test_four_devices_give_the_losses_of_one(commands, run, tmp_path):
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     assert "4 x cpu" in commands.succeed("launch", SMOKE, f"--workdir={tmp_path}", env=devices)[1]
-    assert log_of(tmp_path)[0] == pytest.approx(log_of(run)[0], rel=0.01)
+    for term in ("loss", "reprojection", "view", "camera"):
+        assert log_of(tmp_path)[0][term] == pytest.approx(log_of(run)[0][term], rel=0.01)
 
 
 def test_evaluate_agrees_with_an_outside_scoring_of_predict(commands, run, people, tmp_path):
