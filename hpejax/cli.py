@@ -8,7 +8,10 @@ from typing import Any, NoReturn
 
 from absl import app, flags
 from absl import logging as absl_logging
+from ml_collections import ConfigDict
 
+from hpejax import methods
+from hpejax.config import flattened, load_config
 from hpejax.errors import UserError, require
 from hpejax.options import Option
 
@@ -18,6 +21,7 @@ MODEL_HELP = "A run's folder, a stored model's folder, or the name of a shipped 
 
 _DEFINERS: dict[type, Callable[..., Any]] = {
     str: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     bool: flags.DEFINE_bool,
     list: flags.DEFINE_list,
@@ -25,26 +29,23 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
 
 
 def run(
-    main: Callable[[], None],
-    usage: str | None,
-    *,
-    required: Sequence[str],
-    take_arguments: Callable[[list[str]], list[str]] = lambda argv: argv,
-    more_help: Callable[[], str] = lambda: "",
+    main: Callable[[], None], usage: str | None, *, required: Sequence[str], config: "ConfigFlags | None" = None
 ) -> NoReturn:
     """Runs an absl app whose flags are defined in the main module.
 
     Args:
         required: the flags that must be given.
-        take_arguments: removes from the command line what the app parses by itself.
-        more_help: text for the end of `--help`.
+        config: for an app that takes one.
     """
 
     def parse(argv: list[str]) -> list[str]:
         wants_help = [argument for argument in argv if argument in ("-h", "-help", "--help")]
-        _, *stray = FLAGS(take_arguments([argument for argument in argv if argument not in wants_help]))
+        others = [argument for argument in argv if argument not in wants_help]
+        _, *stray = FLAGS(config.take(others) if config else others)
         if wants_help:
-            print(usage, "flags:" + FLAGS.main_module_help().partition(":")[2], more_help(), sep="\n")
+            print(
+                usage, "flags:" + FLAGS.main_module_help().partition(":")[2], config.help() if config else "", sep="\n"
+            )
             sys.exit(0)
         require(not stray, f"Unexpected argument {' '.join(stray)}. Write flags as --name=value; see --help.")
         for name in required:
@@ -67,6 +68,39 @@ def run(
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+class ConfigFlags:
+    """--config, and the flags that override its keys."""
+
+    def __init__(self) -> None:
+        help_text = "The config file and variant, such as configs/canonpose.py:smoke."
+        flags.DEFINE_string("config", None, help_text, module_name=sys.argv[0])
+        self._overrides: dict[str, str] = {}
+
+    def load(self) -> ConfigDict:
+        return load_config(FLAGS.config, self._overrides)
+
+    def take(self, argv: list[str]) -> list[str]:
+        """Removes and keeps each --config.KEY=VALUE, --config.KEY VALUE, --config.KEY and --noconfig.KEY."""
+        rest, pending = [], list(argv)
+        while pending:
+            argument = pending.pop(0)
+            name, equals, value = argument.partition("=")
+            if name.startswith("--noconfig.") and not equals:
+                self._overrides[name.removeprefix("--noconfig.")] = "false"
+            elif name.startswith("--config."):
+                if not equals:
+                    value = pending.pop(0) if pending and not pending[0].startswith("--") else "true"
+                self._overrides[name.removeprefix("--config.")] = value
+            else:
+                rest.append(argument)
+        return rest
+
+    def help(self) -> str:
+        if not FLAGS.config:
+            return f"\nmethods: {', '.join(methods.NAMES)}"
+        return "\nkeys:\n" + "\n".join(f"  --config.{key}={value}" for key, value in flattened(self.load().to_dict()))
 
 
 class MethodFlags:

@@ -40,16 +40,24 @@ def describe() -> str:
     return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
 
 
-def map_rows(function: Callable[..., PyTree], *arrays: Any, batch_size: int) -> PyTree:
-    """Applies a jitted row-wise function to any number of rows in bounded device memory.
+def map_batches(
+    function: Callable[[PyTree], PyTree], fetch: Callable[[np.ndarray], PyTree], rows: int, *, batch_size: int
+) -> PyTree:
+    """Applies a jitted row-wise function to any number of rows, which `fetch` gives by index, in bounded memory.
 
     Every batch is padded to one size, so the function compiles once; the padding is cut from the result.
     """
-    rows, count = len(arrays[0]), jax.device_count()
     size = min(batch_size, 1 << max(rows - 1, 0).bit_length())
-    size += -size % count
+    size += -size % jax.device_count()
     results = []
     for start in range(0, rows, size):
         index = np.minimum(np.arange(start, start + size), rows - 1)
-        results.append(jax.device_get(function(*shard_rows([array[index] for array in arrays]))))
+        results.append(jax.device_get(function(shard_rows(fetch(index)))))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *results)
+
+
+def map_rows(function: Callable[..., PyTree], *arrays: Any, batch_size: int) -> PyTree:
+    """`map_batches` over the rows of arrays."""
+    return map_batches(
+        lambda batch: function(*batch), lambda index: [x[index] for x in arrays], len(arrays[0]), batch_size=batch_size
+    )

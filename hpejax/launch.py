@@ -12,13 +12,10 @@ from collections.abc import Mapping
 from absl import flags
 
 from hpejax import cli, methods
-from hpejax.config import flattened, load_config
-
-_overrides: dict[str, str] = {}
 
 
-def main() -> None:
-    config = load_config(cli.FLAGS.config, _overrides)
+def main(config_flags: cli.ConfigFlags) -> None:
+    config = config_flags.load()
 
     from hpejax import training  # Late, so that --help and mistyped flags answer at once.
 
@@ -41,31 +38,7 @@ def _table(scores: Mapping[str, float]) -> str:
     return "\n".join(lines)
 
 
-def _take_overrides(argv: list[str]) -> list[str]:
-    """Moves each --config.KEY=VALUE, --config.KEY VALUE, --config.KEY and --noconfig.KEY into `_overrides`."""
-    rest, pending = [], list(argv)
-    while pending:
-        argument = pending.pop(0)
-        name, equals, value = argument.partition("=")
-        if name.startswith("--noconfig.") and not equals:
-            _overrides[name.removeprefix("--noconfig.")] = "false"
-        elif name.startswith("--config."):
-            if not equals:
-                value = pending.pop(0) if pending and not pending[0].startswith("--") else "true"
-            _overrides[name.removeprefix("--config.")] = value
-        else:
-            rest.append(argument)
-    return rest
-
-
-def _config_keys() -> str:
-    if not cli.FLAGS.config:
-        return f"\nmethods: {', '.join(methods.NAMES)}"
-    settings = flattened(load_config(cli.FLAGS.config, _overrides).to_dict())
-    return "\nkeys:\n" + "\n".join(f"  --config.{key}={value}" for key, value in settings)
-
-
 if __name__ == "__main__":
-    flags.DEFINE_string("config", None, "The config file and variant, such as configs/canonpose.py:smoke.")
+    declared = cli.ConfigFlags()
     flags.DEFINE_string("workdir", None, "The run's folder. By default one under runs/, named after the config.")
-    cli.run(main, __doc__, required=["config"], take_arguments=_take_overrides, more_help=_config_keys)
+    cli.run(lambda: main(declared), __doc__, required=["config"], config=declared)

@@ -1,7 +1,9 @@
 """Finds a method's package from a config or a stored model. JAX is imported only when one is used."""
 
 import importlib
+import importlib.util
 import pkgutil
+from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -26,13 +28,16 @@ def module(method: str, name: str = "") -> ModuleType:
 def make_task(config: "ConfigDict") -> "Task":
     from hpejax import store
 
-    start = store.load(config.init_from) if config.init_from else None
-    if start:
-        require(
-            start.method == config.method,
-            f"--config.init_from={config.init_from} is a {start.method} model. Give a {config.method} one.",
-        )
+    start = store.load_start(config.init_from, config.method, "--config.init_from")
     return module(config.method, "task").make_task(config, start)
+
+
+def import_weights(config: "ConfigDict", paths: Sequence[str]) -> "Model":
+    require(
+        importlib.util.find_spec(f"{module(config.method).__name__}.importer"),
+        f"hpejax converts no {config.method} weights. Check --config.",
+    )
+    return module(config.method, "importer").import_weights(config, paths)
 
 
 def make_predictor(model: "Model") -> "Predictor":

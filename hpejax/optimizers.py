@@ -11,15 +11,17 @@ def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformati
     """The optimiser for a stage of `steps` steps.
 
     Keys of `config`:
-        name: "adamw" decays weight matrices apart from the gradient; "adam" adds L2 decay to every gradient.
+        name: "adamw" decays weight matrices apart from the gradient; "adam", and "sgd" with momentum 0.9, add L2
+            decay to every gradient.
         learning_rate, weight_decay: as usual.
-        schedule: "one_cycle" rises over the first 5% of the stage and falls to 0; "steps" divides the rate
-            by 10 at each fraction of the stage in `drops`.
+        schedule: "one_cycle" rises over the first 5% of the stage and falls to 0; "cosine" only falls;
+            "steps" divides the rate by 10 at each fraction of the stage in `drops`.
         clip_norm: the limit on the gradient's global norm; 0 for none.
     """
     rate = _schedule(config, steps)
     optimizers = {
         "adam": optax.chain(optax.add_decayed_weights(config.weight_decay), optax.adam(rate)),
+        "sgd": optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(rate, momentum=0.9)),
         "adamw": optax.adamw(
             rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)
         ),
@@ -36,6 +38,8 @@ def _schedule(config: ConfigDict, steps: int) -> optax.Schedule:
         warmup = steps // 20
         rise, fall = optax.linear_schedule(peak / 25, peak, warmup), optax.linear_schedule(peak, 0, steps - warmup)
         return optax.join_schedules([rise, fall], [warmup])
+    if config.schedule == "cosine":
+        return optax.cosine_decay_schedule(peak, steps)
     if config.schedule == "steps":
         return optax.piecewise_constant_schedule(peak, {round(drop * steps): 0.1 for drop in config.drops})
-    raise UserError(f"No schedule is named {config.schedule}. Choose from: one_cycle, steps.")
+    raise UserError(f"No schedule is named {config.schedule}. Choose from: one_cycle, cosine, steps.")

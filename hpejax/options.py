@@ -1,11 +1,31 @@
 """How a method declares flags of its own for `evaluate` and `predict`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from hpejax import skeletons
+from hpejax.errors import UserError
 
 
 class Option(NamedTuple):
     """A flag that reaches the predictor as a keyword argument, if given. A `list` holds comma-separated text."""
 
     name: str
-    kind: type[str | float | bool | list[str]]
+    kind: type[str | int | float | bool | list[str]]
     help: str
+
+
+SKELETON = Option(
+    "skeleton", str, f"For files that do not name their joints: {', '.join(skeletons.NAMES)} or FILE.json."
+)
+IMAGE_SIZE = Option("image_size", str, "WIDTHxHEIGHT, for files whose coordinates are fractions of the image.")
+FPS = Option(
+    "fps", list, "Frames a second, if the files do not say. For a lifter, 30 by default; 30,60 for two cameras."
+)
+
+
+def frame_rates(fps: float | Sequence[float | str]) -> list[float]:
+    try:
+        return [float(rate) for rate in ([fps] if isinstance(fps, int | float) else fps)]
+    except ValueError:
+        raise UserError(f"--fps takes numbers, such as 30 or 30,60, not {fps}.") from None

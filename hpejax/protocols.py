@@ -1,15 +1,17 @@
 """What a method provides to the trainer and to the commands.
 
-A method is a package `hpejax.tasks.METHOD` with three modules:
+A method is a package `hpejax.tasks.METHOD` with these modules:
 
 - `__init__`: `EVALUATE_OPTIONS` and `PREDICT_OPTIONS`, tuples of `options.Option`. It imports no JAX.
 - `task`: `make_task(config, start: Model | None) -> Task`.
 - `predictor`: `make_predictor(model) -> Predictor`.
+- `importer`, if weights have been published: `import_weights(config, paths) -> Model`.
 """
 
 import dataclasses
 import functools
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -29,7 +31,8 @@ class Examples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, rows: Int[np.ndarray, " B"]) -> PyTree: ...
+    def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> PyTree:
+        """These examples. What the host chooses at random for one, such as its frames, follows from its seed."""
 
 
 class Loss(NamedTuple):
@@ -67,6 +70,10 @@ class Report(NamedTuple):
 
     scores: dict[str, float]
     pictures: Mapping[str, Callable[[], "Figure"]]
+
+    def on_training_data(self) -> "Report":
+        """The report with keys that cannot be taken for held-out scores."""
+        return self._replace(scores={re.sub("^(baseline_)?", r"\1train_", key): x for key, x in self.scores.items()})
 
 
 class Task(Protocol):

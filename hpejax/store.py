@@ -63,6 +63,15 @@ def load(name: PathLike) -> Model:
     return Model(method, spec, variables)
 
 
+def load_start(name: str, method: str, flag: str) -> Model | None:
+    """The model that a flag names for a run to start from, if it names one."""
+    if not name:
+        return None
+    model = load(name)
+    require(model.method == method, f"{flag}={name} is a {model.method} model. Give a {method} one.")
+    return model
+
+
 def _locate(name: PathLike) -> epath.Path:
     path = epath.Path(name)
     for folder in (path, path / "model", _SHIPPED / str(name)):

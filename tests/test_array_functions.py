@@ -50,6 +50,7 @@ def examples():
     limbs = skeletons.Skeleton.from_names(smpl.joint_names[:6])
     joints = np.asarray(body.forward_joints(smpl, **posed))[..., :6, :] + np.float32([0, 0, 6])
     fitting = {"body": smpl, "skeleton": limbs, "iterations": 1}
+    box = positive(4) + np.float32([0, 0, 3, 2])
     return {
         geometry.rodrigues: ({"axis_angle": normal(3)}, {}),
         geometry.quaternion_from_axis_angle: ({"axis_angle": normal(3)}, {}),
@@ -76,6 +77,11 @@ def examples():
         ops.unit_radius: ({"points": normal(5, 3)}, {}),
         ops.sample: ({"image": normal(4, 5, 2), "points": 4 * positive(6, 2)}, {}),
         ops.warp: ({"image": normal(4, 5, 1), "flow": normal(4, 5, 2)}, {}),
+        ops.joint_heatmaps: ({"keypoints": 4 * positive(2, 3, 3)}, {"size": (4, 5)}),
+        ops.limb_heatmaps: ({"keypoints": 4 * positive(2, 3, 3)}, {"size": (4, 5), "limbs": ((0, 1), (1, 2))}),
+        ops.subject_box: ({"keypoints": 50 * positive(4, 3), "image_size": 50 * positive(2)}, {}),
+        ops.crop_keypoints: ({"keypoints": positive(5, 3), "box": box}, {"size": (4, 5)}),
+        ops.crop_image: ({"image": normal(4, 5, 2), "box": box}, {"size": (2, 3)}),
         losses.joint_distance: (pair, {}),
         losses.joint_squared_distance: (pair, {}),
         losses.joint_l1: (pair, {}),
@@ -85,12 +91,7 @@ def examples():
         losses.camera_mixed_reprojection: (views | {"other_rotations": turns(4)}, {}),
         losses.so3_geodesic: ({"predicted": turns(), "target": turns()}, {}),
         losses.so3_geodesic_squared: ({"predicted": turns(), "target": turns()}, {}),
-        losses.charbonnier: (
-            {
-                "x": normal(4),
-            },
-            {"epsilon": 0.1},
-        ),
+        losses.charbonnier: ({"x": normal(4)}, {"epsilon": 0.1}),
         losses.photometric: ({"flow": normal(4, 5, 2), "earlier": normal(4, 5, 3), "later": normal(4, 5, 3)}, {}),
         losses.smoothness: ({"flow": normal(4, 5, 2)}, {}),
         losses.flow_coherence: (

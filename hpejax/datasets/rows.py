@@ -11,13 +11,13 @@ class Rows:
     """A tree of arrays with one row for each example."""
 
     def __init__(self, arrays: PyTree) -> None:
-        self._arrays = jax.tree.map(np.asarray, arrays)
+        self.arrays = jax.tree.map(np.asarray, arrays)
 
     def __len__(self) -> int:
-        return len(jax.tree.leaves(self._arrays)[0])
+        return len(jax.tree.leaves(self.arrays)[0])
 
-    def __getitem__(self, rows: Int[np.ndarray, " B"]) -> PyTree:
-        return jax.tree.map(lambda array: array[rows], self._arrays)
+    def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> PyTree:
+        return jax.tree.map(lambda array: array[rows], self.arrays)
 
 
 def fingerprint(arrays: PyTree) -> str:

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from hpejax import skeletons
 from hpejax.errors import UserError, require
-from hpejax.formats.keypoints import clean_keypoints, resolve_skeleton
+from hpejax.formats.keypoints import Naming, clean_keypoints, resolve_skeleton
 from hpejax.skeletons import Skeleton
 
 MOST_FRAMES = 2_000_000
@@ -54,7 +54,7 @@ class Parsed(NamedTuple):
     may_be_fractions: bool = False
     fps: float | None = None
 
-    def check(self, skeleton: Skeleton | None, image_size: tuple[float, float] | None) -> Detections:
+    def check(self, naming: Naming, image_size: tuple[float, float] | None) -> Detections:
         require(len(self.points), "nobody was detected in it.")
         keypoints = clean_keypoints(self.points)
         require(keypoints[..., 2].any(), "nobody was detected in it: every confidence is 0.")
@@ -76,7 +76,7 @@ class Parsed(NamedTuple):
             )
             frames = np.arange(frames[0], frames[-1] + 1)
         order = np.argsort(frame, kind="stable")
-        skeleton = resolve_skeleton(keypoints, self.joints, skeleton, self.skeletons)
+        skeleton = resolve_skeleton(keypoints, self.joints, naming, self.skeletons)
         return Detections(keypoints[order], skeleton, frames, frame[order], self.layout, self.fps)
 
 

@@ -4,12 +4,23 @@ import io
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from etils import epath
 
+from hpejax.errors import require
+
 PathLike = str | os.PathLike[str]
+Writer = TypeVar("Writer")
+
+
+def choose_writer(output: PathLike, writers: Mapping[str, Writer]) -> Writer:
+    """The one for --output's extension. Choose before any work is done, so that a wrong name is refused at once."""
+    path = epath.Path(output)
+    require(path.suffix.lower() in writers, f"--output={output}: the extension must be one of {', '.join(writers)}.")
+    require(not path.is_dir(), f"--output={output} is a folder. Name a file.")
+    return writers[path.suffix.lower()]
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

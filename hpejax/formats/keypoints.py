@@ -1,6 +1,7 @@
 """The checks that keypoints from every kind of file go through."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -10,6 +11,22 @@ from hpejax.errors import require
 from hpejax.skeletons import Skeleton
 
 THREE_D = "its keypoints are 3D, but 2D detections are needed: x and y in pixels, and a confidence from 0 to 1."
+
+
+class Naming(NamedTuple):
+    """What the reader of a file knows of its joints, for a file that does not name them.
+
+    Attributes:
+        asked: the skeleton that the user gave.
+        expected: a model's own. It is taken if it has the file's number of joints and no known skeleton does.
+    """
+
+    asked: Skeleton | None = None
+    expected: Skeleton | None = None
+
+    @classmethod
+    def of(cls, skeleton: str | None, expected: Skeleton | None = None) -> "Naming":
+        return cls(skeletons.load(skeleton) if skeleton else None, expected)
 
 
 def clean_keypoints(points: Float[np.ndarray, "*batch J C"]) -> Float[np.ndarray, "*batch J 3"]:
@@ -30,11 +47,11 @@ def clean_keypoints(points: Float[np.ndarray, "*batch J C"]) -> Float[np.ndarray
 def resolve_skeleton(
     keypoints: Float[np.ndarray, "*batch J 3"],
     names: Sequence[str] | None,
-    asked: Skeleton | None,
+    naming: Naming,
     possible: Sequence[str] = skeletons.NAMES,
 ) -> Skeleton:
     """The skeleton that the file names, else the one asked for, else the only possible one of its size."""
-    count = keypoints.shape[-2]
+    count, (asked, expected) = keypoints.shape[-2], naming
     if names is not None:
         named = Skeleton.from_names(names)
         require(len(named) == count, f"it has {count} joints, but names {len(named)}.")
@@ -43,6 +60,8 @@ def resolve_skeleton(
     fitting = {name: skeleton for name in possible if len(skeleton := skeletons.load(name)) == count}
     how = "--skeleton=NAME (in training, --config.data.skeleton=NAME)"
     if asked is None:
+        if not fitting and expected and len(expected) == count:
+            return expected
         require(fitting, f"no known skeleton has its {count} joints. List them in a JSON file and give it as {how}.")
         require(len(fitting) == 1, f"its {count} joints could be {' or '.join(fitting)}. Say which with {how}.")
         return next(iter(fitting.values()))

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 from hpejax import skeletons
 from hpejax.errors import require
 from hpejax.formats.files import PathLike, write_npz
-from hpejax.formats.keypoints import clean_keypoints, resolve_skeleton
+from hpejax.formats.keypoints import Naming, clean_keypoints, resolve_skeleton
 from hpejax.skeletons import Skeleton
 
 _ROW_LABELS = ("clip", "frame", "person", "rig", "subject")
@@ -47,7 +47,7 @@ class Poses:
 
     @classmethod
     def from_arrays(
-        cls, arrays: Mapping[str, Any], skeleton: Skeleton | None = None, possible: Sequence[str] = skeletons.NAMES
+        cls, arrays: Mapping[str, Any], naming: Naming | None = None, possible: Sequence[str] = skeletons.NAMES
     ) -> Self:
         """Checks and cleans the arrays of a poses file. Without `joint_names`, see `resolve_skeleton`."""
         shape = np.shape(arrays["keypoints"])
@@ -56,7 +56,7 @@ class Poses:
         rows, views, joints = shape[:3]
         keypoints = clean_keypoints(arrays["keypoints"])
         names = np.asarray(arrays["joint_names"]).astype(str).tolist() if "joint_names" in arrays else None
-        skeleton = resolve_skeleton(keypoints, names, skeleton, possible)
+        skeleton = resolve_skeleton(keypoints, names, naming or Naming(), possible)
 
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_ROW_LABELS, (rows,))
         shapes |= {name: (rows, views, joints, size) for name, size in _TRUTHS.items()}

@@ -15,27 +15,35 @@ from hpejax.formats import arrays, detector_json, tables
 from hpejax.formats.canonpose_pickle import read_detections
 from hpejax.formats.detections import Detections, Parsed, frame_numbers
 from hpejax.formats.files import PathLike
+from hpejax.formats.keypoints import Naming
 from hpejax.formats.poses import Poses
 
 _LARGEST_TEXT = 2**30
 _JSON, _TABLES, _BINARY = (".json",), (".csv", ".tsv"), (".npz", ".npy", ".pickle", ".pkl")
 
 
-def read_keypoints(path: PathLike, *, skeleton: str | None = None, image_size: str | None = None) -> Poses | Detections:
+def read_keypoints(
+    path: PathLike,
+    *,
+    skeleton: str | None = None,
+    image_size: str | None = None,
+    expected: skeletons.Skeleton | None = None,
+) -> Poses | Detections:
     """Reads any keypoint file, or a folder with a JSON file for each frame.
 
     Args:
         skeleton: a skeleton's name or JSON file, for files that do not name their joints.
         image_size: WIDTHxHEIGHT, for files whose coordinates are fractions of the image.
+        expected: the joints of such a file if no known skeleton has as many.
 
     Returns:
         `Poses` if the file has sorted its people and views already, else one camera's `Detections`.
     """
-    asked, size = skeletons.load(skeleton) if skeleton else None, _parse_size(image_size)
+    naming, size = Naming.of(skeleton, expected), _parse_size(image_size)
     source = epath.Path(path)
     with reading(source, "keypoints"):
-        parsed = _parse_folder(source) if source.is_dir() else _parse_file(source, asked)
-        return parsed if isinstance(parsed, Poses) else parsed.check(asked, size)
+        parsed = _parse_folder(source) if source.is_dir() else _parse_file(source, naming)
+        return parsed if isinstance(parsed, Poses) else parsed.check(naming, size)
 
 
 def is_one_camera(path: PathLike) -> bool:
@@ -57,7 +65,7 @@ def entries(folder: PathLike) -> list[epath.Path]:
     return sorted(found, key=lambda path: [part.zfill(20) for part in re.split(r"(\d+)", path.name.lower())])
 
 
-def _parse_file(path: epath.Path, asked: skeletons.Skeleton | None) -> Parsed | Poses:
+def _parse_file(path: epath.Path, naming: Naming) -> Parsed | Poses:
     suffix = _suffix(path)
     require(path.stat().length, "the file is empty.")
     if suffix in _JSON:
@@ -74,12 +82,12 @@ def _parse_file(path: epath.Path, asked: skeletons.Skeleton | None) -> Parsed | 
         content: Any = {"keypoints": np.lib.format.read_array(file)} if suffix == ".npy" else np.lib.npyio.NpzFile(file)
         if "positions_2d" in content:
             content, possible = arrays.parse_videopose3d(content)
-            return Poses.from_arrays(content, asked, possible or skeletons.NAMES)
+            return Poses.from_arrays(content, naming, possible or skeletons.NAMES)
         name = next(iter(content)) if len(content) == 1 and "joints_3d" not in content else "keypoints"
         require(name in content, f"a poses file needs `keypoints`, but this holds only {', '.join(content)}.")
         content = {**content, "keypoints": content[name]}
     if content["keypoints"].ndim == 4:
-        return Poses.from_arrays(content, asked)
+        return Poses.from_arrays(content, naming)
     names = content["joint_names"].astype(str).tolist() if "joint_names" in content else None
     parsed = arrays.parse_array(content["keypoints"])._replace(joints=names)
     return parsed._replace(fps=float(content["fps"].item()) if "fps" in content else None)

@@ -12,14 +12,18 @@ from hpejax.formats.files import PathLike, write_bytes
 
 
 def write_csv(
-    path: PathLike, values: Float[np.ndarray, "N C"], names: Sequence[str], labels: Mapping[str, np.ndarray]
+    path: PathLike,
+    values: Float[np.ndarray, "N C"],
+    names: Sequence[str],
+    labels: Mapping[str, np.ndarray],
+    decimals: int = 2,
 ) -> None:
-    """A row for each pose: its labels, then its named values. Unknown cells are empty."""
+    """Each row's labels, then its named values. Unknown cells are empty."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*labels, *map(_inert, names)])
     columns = [[_inert(cell) for cell in column.tolist()] for column in labels.values()]
-    for cells, numbers in zip(zip(*columns, strict=True), _formatted(values), strict=True):
+    for cells, numbers in zip(zip(*columns, strict=True), _formatted(values, decimals), strict=True):
         writer.writerow([*cells, *numbers.replace("nan", "").split("\t")])
     write_bytes(path, text.getvalue().encode())
 
@@ -52,8 +56,8 @@ def write_trc(
     write_bytes(path, ("\n".join(lines) + "\n").encode())
 
 
-def _formatted(rows: Float[np.ndarray, "N ..."]) -> Iterator[str]:
-    template = "\t".join(["%.2f"] * rows[0].size)
+def _formatted(rows: Float[np.ndarray, "N ..."], decimals: int = 2) -> Iterator[str]:
+    template = "\t".join([f"%.{decimals}f"] * rows[0].size)
     return (template % tuple(row.ravel().tolist()) for row in rows)
 
 

@@ -1,6 +1,21 @@
 """Preprocessing that runs on the device."""
 
+from hpejax.ops.boxes import crop_image, crop_keypoints, subject_box
+from hpejax.ops.heatmaps import joint_heatmaps, limb_heatmaps
 from hpejax.ops.keypoints import center_points, flip_points, has_pose, normalize_keypoints, unit_radius
 from hpejax.ops.sampling import sample, warp
 
-__all__ = ["center_points", "flip_points", "has_pose", "normalize_keypoints", "sample", "unit_radius", "warp"]
+__all__ = [
+    "center_points",
+    "crop_image",
+    "crop_keypoints",
+    "flip_points",
+    "has_pose",
+    "joint_heatmaps",
+    "limb_heatmaps",
+    "normalize_keypoints",
+    "sample",
+    "subject_box",
+    "unit_radius",
+    "warp",
+]

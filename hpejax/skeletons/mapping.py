@@ -3,8 +3,17 @@
 import numpy as np
 from jaxtyping import Float
 
+from hpejax.errors import require
 from hpejax.skeletons.anatomy import STAND_INS
 from hpejax.skeletons.skeleton import Skeleton
+
+
+def require_shared_joints(found: Skeleton, model: Skeleton, source: object) -> None:
+    require(
+        2 * len(set(found.joints) & set(model.joints)) >= len(model),
+        f"{source}: it has under half of the model's joints ({', '.join(model.joints)}). "
+        "Check its skeleton, or train a model on these joints.",
+    )
 
 
 def map_joints(

@@ -52,11 +52,14 @@ class Skeleton:
         def pairs(named: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
             return tuple((index(first), index(second)) for first, second in named)
 
+        sides = anatomy.mirror_pairs(joints)
+        if "left_kp" in description:  # As pyskl writes them.
+            sides = list(zip(description["left_kp"], description["right_kp"], strict=True))
         root = description.get("root", anatomy.root(joints))
         skeleton = cls(
             joints=joints,
             limbs=pairs(description.get("limbs", anatomy.limbs(joints))),
-            mirror_pairs=pairs(description.get("mirror_pairs", anatomy.mirror_pairs(joints))),
+            mirror_pairs=pairs(description.get("mirror_pairs", sides)),
             root=tuple(map(index, [root] if isinstance(root, str | int) else root)),
             handedness=tuple(map(pairs, description.get("handedness", anatomy.knee_cues(joints)))),
         )
@@ -90,6 +93,13 @@ class Skeleton:
         """Each joint's twin on the other side, or itself."""
         twins = dict(self.mirror_pairs) | {right: left for left, right in self.mirror_pairs}
         return tuple(twins.get(joint, joint) for joint in range(len(self)))
+
+    @property
+    def limb_mirror(self) -> tuple[int, ...] | None:
+        """Each limb's twin on the other side, or itself; None if one has no twin."""
+        limbs = [set(limb) for limb in self.limbs]
+        twins = [{self.mirror[joint] for joint in limb} for limb in limbs]
+        return tuple(map(limbs.index, twins)) if all(twin in limbs for twin in twins) else None
 
     def extremities(self) -> dict[str, list[int]]:
         """The joints of each arm from the elbow on and of each leg from the knee on, under that joint's name."""

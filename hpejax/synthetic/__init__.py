@@ -4,6 +4,7 @@ from hpejax.synthetic.cameras import CameraRange, film
 from hpejax.synthetic.detector import DetectorNoise, detect
 from hpejax.synthetic.figure import SKELETON, figure_joints
 from hpejax.synthetic.motion import ACTIONS, Motion, make_motion
+from hpejax.synthetic.sticks import StickVideo
 
 __all__ = [
     "ACTIONS",
@@ -11,6 +12,7 @@ __all__ = [
     "CameraRange",
     "DetectorNoise",
     "Motion",
+    "StickVideo",
     "detect",
     "figure_joints",
     "film",

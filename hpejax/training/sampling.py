@@ -14,6 +14,11 @@ def batch_rows(count: int, batch_size: int, *, seed: int, stage: int, step: int)
     )
 
 
+def batch_seeds(batch_size: int, *, seed: int, stage: int, step: int) -> Int[np.ndarray, " B"]:
+    """A seed for each row of the step's batch."""
+    return np.random.SeedSequence([seed, stage], spawn_key=[step]).generate_state(batch_size)
+
+
 @functools.lru_cache(maxsize=2)
 def _shuffle(count: int, seed: int, stage: int, epoch: int) -> Int[np.ndarray, " N"]:
     return np.random.default_rng([seed, stage, epoch]).permutation(count)

@@ -15,7 +15,7 @@ from hpejax.store import Model
 from hpejax.training.checkpoints import Checkpoints
 from hpejax.training.progress import Progress
 from hpejax.training.run_folder import RunFolder
-from hpejax.training.sampling import batch_rows
+from hpejax.training.sampling import batch_rows, batch_seeds
 from hpejax.training.step import initial_state, make_step
 
 _log = logging.getLogger(__name__)
@@ -56,7 +56,8 @@ def _run_stage(
 
     def batch(step: int) -> PyTree:
         rows = batch_rows(len(stage.examples), config.batch_size, seed=config.seed, stage=index, step=step)
-        return devices.shard_rows(stage.examples[rows])
+        seeds = batch_seeds(config.batch_size, seed=config.seed, stage=index, step=step)
+        return devices.shard_rows(stage.examples.batch(rows, seeds))
 
     with Checkpoints(folder.checkpoints(name)) as checkpoints:
         state = checkpoints.restore(initial_state(stage, model.variables, batch(0)))

@@ -1,8 +1,9 @@
 """Pictures. They are drawn on figures of their own, so they need no screen and leave pyplot alone."""
 
+from hpejax.viz.actions import confusion_matrix, volume_sheet
 from hpejax.viz.animation import save_animation
 from hpejax.viz.curves import loss_curves, score_curves
 from hpejax.viz.figures import save
 from hpejax.viz.poses import lifting_sheet
 
-__all__ = ["lifting_sheet", "loss_curves", "save", "save_animation", "score_curves"]
+__all__ = ["confusion_matrix", "lifting_sheet", "loss_curves", "save", "save_animation", "score_curves", "volume_sheet"]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 from ml_collections import ConfigDict
 
-from hpejax import capture, datasets, ops
+from hpejax import capture, datasets, ops, skeletons
 from hpejax.errors import require
 from hpejax.formats import Poses
 from hpejax.skeletons import Skeleton
@@ -28,12 +28,8 @@ def shows_somebody(poses: Poses) -> Bool[np.ndarray, "N V"]:
 
 def for_model(poses: Poses, skeleton: Skeleton, source: object) -> Poses:
     """The poses with a model's joints, if they share enough of them."""
+    skeletons.require_shared_joints(poses.skeleton, skeleton, source)
     mapped = poses.with_skeleton(skeleton)
-    require(
-        2 * len(set(poses.skeleton.joints) & set(skeleton.joints)) >= len(skeleton),
-        f"{source}: it has under half of the model's joints ({', '.join(skeleton.joints)}). "
-        "Check its skeleton, or train a model on these joints.",
-    )
     require(shows_somebody(mapped).any(), f"{source}: nobody is in it, as no view has four joints or more.")
     return mapped
 

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from etils import epath
 from jaxtyping import Int
 
 from hpejax import body, formats, viz
 from hpejax.errors import require
-from hpejax.formats.files import PathLike, write_npz
+from hpejax.formats.files import PathLike, choose_writer, write_npz
 
 if TYPE_CHECKING:
     from hpejax.tasks.canonpose.motion import Motion
@@ -20,17 +19,11 @@ _log = logging.getLogger(__name__)
 
 
 def writer(path: PathLike, *, angles: bool) -> Callable[["Motion", PathLike], None]:
-    """Chosen before any work is done, so that a wrong name is refused at once."""
     tables = {".npz": _save_npz, ".csv": _save_csv}
-    others = {".trc": _save_trc, ".bvh": _save_bvh, ".gif": _save_gif}
-    suffix = epath.Path(path).suffix.lower()
-    require(
-        suffix in tables or suffix in others,
-        f"--output={path}: the extension must be one of {', '.join([*tables, *others])}.",
-    )
-    require(not epath.Path(path).is_dir(), f"--output={path} is a folder. Name a file.")
-    require(suffix in tables or not angles, f"--output={path} has no place for --angles. Write .csv or .npz.")
-    return functools.partial(tables[suffix], angles=angles) if suffix in tables else others[suffix]
+    writers: dict[str, Callable[..., None]] = {key: functools.partial(tables[key], angles=angles) for key in tables}
+    save = choose_writer(path, writers | {".trc": _save_trc, ".bvh": _save_bvh, ".gif": _save_gif})
+    require(save in writers.values() or not angles, f"--output={path} has no place for --angles. Write .csv or .npz.")
+    return save
 
 
 def _save_npz(motion: "Motion", path: PathLike, angles: bool) -> None:

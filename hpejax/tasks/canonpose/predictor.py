@@ -12,10 +12,11 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from hpejax import capture, devices, geometry, ops, skeletons
-from hpejax.errors import UserError, require
+from hpejax.errors import require
 from hpejax.formats import Poses
 from hpejax.formats.files import PathLike
 from hpejax.models import Lifted
+from hpejax.options import frame_rates
 from hpejax.protocols import Report
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
@@ -76,7 +77,7 @@ class LiftingPredictor:
             poses, name = inputs, "the poses"
         else:
             paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-            poses = capture.read_take(paths, capture.Reading(skeleton, image_size, _frame_rates(fps), sync))
+            poses = capture.read_take(paths, capture.Reading(skeleton, image_size, frame_rates(fps), sync))
             name = os.fspath(paths[0])
         single, morphed = self._lift_views(for_model(poses, self.skeleton, name))
         result = self._fuse(poses, single, morphed) if fuse and poses.views > 1 else single
@@ -150,13 +151,6 @@ class LiftingPredictor:
 
 def _root_centered(joints: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton, known: int) -> np.ndarray:
     return joints - joints[..., list(skeleton.root or range(known)), :].mean(axis=-2, keepdims=True)
-
-
-def _frame_rates(fps: float | Sequence[float | str]) -> list[float]:
-    try:
-        return [float(rate) for rate in np.atleast_1d(fps)]
-    except ValueError:
-        raise UserError(f"--fps takes numbers, such as 30 or 30,60, not {fps}.") from None
 
 
 make_predictor = LiftingPredictor

@@ -47,7 +47,7 @@ class CanonPoseTask:
             [
                 # Synthetic data is made anew on each launch, with rounding that depends on the device.
                 (self._train.keypoints, self._rigs()) if config.data.train else None,
-                self._pairs and self._pairs[np.arange(len(self._pairs))],
+                self._pairs and self._pairs.arrays,
                 np.array(repr(skeleton)),
                 start and start.variables,
             ]
@@ -76,8 +76,7 @@ class CanonPoseTask:
         if self._eval is not None:
             return predictor.score(self._eval)
         _log.info("No --config.data.eval: reporting how well the views of the training data agree.")
-        scores, pictures = predictor.score(self._train)
-        return Report({f"train_{key}": value for key, value in scores.items()}, pictures)
+        return predictor.score(self._train).on_training_data()
 
     def _rigs(self) -> Int[np.ndarray, " N"] | None:
         """Rigs numbered from 0, as `Instants` takes them."""

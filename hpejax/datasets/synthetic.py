@@ -8,11 +8,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from hpejax import synthetic
-from hpejax.formats import Poses
+from hpejax.formats import Clip, Poses
+from hpejax.synthetic.detector import CENTER_PIXELS
 
 _FRAMES, _FPS = 24, 8.0
 _RIGS = 4
 _STAGE_RADIUS = 1.2
+_CLIP_SIZE = (320, 180)
 
 
 def synthetic_views(clips: int, *, seed: int, views: int = 4) -> Poses:
@@ -27,6 +29,19 @@ def synthetic_views(clips: int, *, seed: int, views: int = 4) -> Poses:
     return Poses(
         keypoints, synthetic.SKELETON, clip=clip, frame=frame, rig=rigs[clip], fps=_FPS, joints_3d=1000 * filmed
     )
+
+
+def synthetic_clips(clips: int, *, seed: int) -> list[Clip]:
+    """Clips labelled with their index in `synthetic.ACTIONS`, each from its own camera, with a stick-figure video."""
+    azimuths = np.random.default_rng(seed).uniform(0, 2 * np.pi, (clips, 1))
+    made = []
+    for clip, person in enumerate(synthetic_people(clips, seed=seed)):
+        keypoints = np.array(_record(person, azimuths[clip], seed, _RIGS + clips + clip, clip)[1])
+        keypoints[..., :2] *= _CLIP_SIZE[0] / (2 * CENTER_PIXELS[0])
+        video = synthetic.StickVideo(keypoints, synthetic.SKELETON, _CLIP_SIZE, seed=clip + seed * clips)
+        label = clip % len(synthetic.ACTIONS)
+        made.append(Clip(f"synthetic {clip}", keypoints, synthetic.SKELETON, label, _CLIP_SIZE, fps=_FPS, video=video))
+    return made
 
 
 def synthetic_people(clips: int, *, seed: int) -> list[Float[np.ndarray, "T J 3"]]:

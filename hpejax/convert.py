@@ -1,0 +1,32 @@
+"""Turns published PyTorch weights into a stored model.
+
+  python -m hpejax.convert --config=configs/posec3d.py:paper --weights=FILE.pth --output=DIR [--config.KEY=VALUE ...]
+
+The config says what the file does not, such as the size of the input and the names of the classes.
+"""
+
+from absl import flags
+from etils import epath
+
+from hpejax import cli, methods
+from hpejax.errors import require
+
+
+def main(config_flags: cli.ConfigFlags) -> None:
+    config, output = config_flags.load(), epath.Path(cli.FLAGS.output)
+    require(
+        not output.exists() or (output.is_dir() and not any(output.iterdir())),
+        f"--output={output} exists already. Name a new folder.",
+    )
+
+    from hpejax import store  # Late, so that --help and mistyped flags answer at once.
+
+    store.save(methods.import_weights(config, cli.FLAGS.weights), output)
+    print(f"The model is in {output}")
+
+
+if __name__ == "__main__":
+    declared = cli.ConfigFlags()
+    flags.DEFINE_multi_string("weights", None, "A .pth file. Give one for each network of the config, in its order.")
+    flags.DEFINE_string("output", None, "The folder to store the model in.")
+    cli.run(lambda: main(declared), __doc__, required=["config", "weights", "output"], config=declared)

@@ -1,0 +1,152 @@
+"""Clips from users' files: annotation pickles, any keypoint file, and folders of those."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from etils import epath
+
+from hpejax import formats
+from hpejax.capture.people import find_people, in_view
+from hpejax.errors import reading, require, suggestion
+from hpejax.formats import Annotations, Clip, Detections, Poses, video
+from hpejax.formats.clips import gather_people
+from hpejax.formats.detections import MOST_FRAMES
+from hpejax.formats.files import PathLike
+from hpejax.formats.keypoints import Naming
+from hpejax.skeletons import Skeleton
+
+
+def is_annotations(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith((".pkl", ".pickle"))
+
+
+@dataclasses.dataclass(frozen=True)
+class ClipReader:
+    """Reads clips.
+
+    Attributes:
+        skeleton, image_size, expected: as for `formats.read_keypoints`.
+        videos: where the clips' videos are: one file, a folder, or "" for beside the keypoints. None reads none.
+        per_person: a clip for each person, not for the scene.
+    """
+
+    skeleton: str | None = None
+    image_size: str | None = None
+    expected: Skeleton | None = None
+    videos: str | None = None
+    per_person: bool = False
+
+    def annotated(self, annotations: Annotations, split: str | None, folder: epath.Path) -> list[Clip]:
+        """The clips of a pickle that lies in `folder`."""
+        clips = annotations.clips(split, Naming.of(self.skeleton, self.expected))
+        clips = [self._with_video(clip, folder, clip.name) for clip in clips]
+        return [part for clip in clips for part in (_by_place(clip) if self.per_person else [clip])]
+
+    def read(self, source: PathLike, root: PathLike | None = None) -> list[Clip]:
+        """The clips in a file, or in every file under a folder. `root` is the folder that `videos` mirrors."""
+        path = epath.Path(source)
+        if not formats.is_one_camera(path) and (entries := formats.entries(path)):
+            return [clip for entry in entries for clip in self.read(entry, root or path)]
+        if is_annotations(path):
+            return self.annotated(Annotations(path), None, path.parent)
+        file = formats.read_keypoints(path, skeleton=self.skeleton, image_size=self.image_size, expected=self.expected)
+        with reading(path, "clips"):
+            clips = list(self._of_poses(str(path), file) if isinstance(file, Poses) else self._of_view(str(path), file))
+        folder = epath.Path(root or path.parent)
+        name = os.fspath(path.relative_to(folder)).removesuffix(".gz")
+        return [self._with_video(clip, folder, name if path.is_dir() else name.rpartition(".")[0]) for clip in clips]
+
+    def classes(self, folder: PathLike, names: Sequence[str] | None) -> tuple[list[Clip], list[str]]:
+        """The labelled clips of a folder that holds a folder for each class, and the names of the labels."""
+        folders = [entry for entry in formats.entries(folder) if entry.is_dir()]
+        require(folders, f"{folder}: it must hold a folder for each class, with that class's keypoint files inside.")
+        names = list(names or [entry.name for entry in folders])
+        clips = []
+        for entry in folders:
+            require(entry.name in names, f"{entry}: no class has this name. {suggestion(entry.name, names)}")
+            require(not formats.is_one_camera(entry), f"{entry}: give each clip's frames a folder inside its class's.")
+            clips += [dataclasses.replace(clip, label=names.index(entry.name)) for clip in self.read(entry, folder)]
+        return clips, names
+
+    def _of_view(self, name: str, view: Detections) -> Iterator[Clip]:
+        require(view.layout != "stills", "it holds unrelated images, but an action needs the frames of a video.")
+        first = int(view.frames[0])
+        if not self.per_person:
+            people = gather_people(view.keypoints, view.frame - first, len(view.frames))
+            yield Clip(name, people, view.skeleton, first_frame=first, fps=view.fps)
+            return
+        for number, person in enumerate(find_people(view)):
+            yield _present(Clip(name, person.keypoints[:, None], view.skeleton, None, None, first, view.fps, number))
+
+    def _of_poses(self, name: str, poses: Poses) -> Iterator[Clip]:
+        tracked = self.per_person and poses.person is not None
+        for rows in poses.groups("clip", "person") if tracked else poses.groups("clip"):
+            frame = _frames(poses.select(rows))
+            require(np.ptp(frame) < MOST_FRAMES, f"a clip may have at most {MOST_FRAMES:,} frames.")
+            frames = np.arange(frame.min(), frame.max() + 1)
+            for view in range(poses.views):
+                parts = [] if poses.clip is None else [f"clip {poses.clip[rows[0]]}"]
+                full_name = ", ".join([name, *parts, *[f"view {view}"] * (poses.views > 1)])
+                layout = "track" if tracked else "video"
+                detections = Detections(poses.keypoints[rows, view], poses.skeleton, frames, frame, layout, poses.fps)
+                for clip in self._of_view(full_name, detections):
+                    yield clip if not tracked or poses.person is None else _of_person(clip, poses.person[rows[0]])
+
+    def _with_video(self, clip: Clip, folder: epath.Path, name: str) -> Clip:
+        if self.videos is None:
+            return clip
+        place = epath.Path(self.videos) if self.videos else folder
+        endings = ["", *video.SUFFIXES, *map(str.upper, video.SUFFIXES)]
+        paths = [place / f"{name}{ending}" for ending in endings] if place.is_dir() else [place]
+        found = [path for path in paths if path.suffix.lower() in video.SUFFIXES and path.exists()]
+        require(
+            found,
+            f"{clip.name}: this model needs its video, such as {paths[min(1, len(paths) - 1)]}. "
+            "Put it there, or say where with --videos (in training, --config.data.videos).",
+        )
+        frames, needed = video.Video(found[0]), clip.first_frame + len(clip)
+        require(len(frames) >= needed, f"{found[0]}: it has {len(frames)} frames, but its keypoints have {needed}.")
+        return dataclasses.replace(clip, video=frames, fps=clip.fps or frames.fps)
+
+
+def read_class_names(path: str) -> list[str] | None:
+    """The lines of a text file, or the `classes` of a JSON file if it has them."""
+    with reading(path, "class names"):
+        text = epath.Path(path).read_text("utf-8-sig")
+        content = json.loads(text) if path.lower().endswith(".json") else text.splitlines()
+        if isinstance(content, dict) and "classes" not in content:
+            return None
+        names = [str(name).strip() for name in (content["classes"] if isinstance(content, dict) else content)]
+        names = list(filter(None, names))
+        require(names, "it names no classes.")
+        require(len(set(names)) == len(names), f"it names {max(names, key=names.count)} twice.")
+        return names
+
+
+def _frames(poses: Poses) -> np.ndarray:
+    """Each row's frame. Without numbers, each person's rows follow one another."""
+    if poses.frame is not None:
+        return poses.frame.astype(int)
+    frame = np.zeros(len(poses), int)
+    for rows in poses.groups("person"):
+        frame[rows] = np.arange(len(rows))
+    return frame
+
+
+def _of_person(clip: Clip, person: np.generic) -> Clip:
+    return dataclasses.replace(clip, person=person.item())
+
+
+def _by_place(clip: Clip) -> list[Clip]:
+    """A pickle's people keep their places."""
+    places = [place for place in range(clip.keypoints.shape[1]) if clip.keypoints[:, place].any()]
+    return [_present(dataclasses.replace(clip, keypoints=clip.keypoints[:, [place]], person=place)) for place in places]
+
+
+def _present(clip: Clip) -> Clip:
+    """From where its one person is first seen to where they are last seen."""
+    seen = np.flatnonzero(in_view(clip.keypoints[:, 0]))
+    return clip.cut(int(seen[0]), int(seen[-1]) + 1) if len(seen) else clip

@@ -1,0 +1,138 @@
+"""Clips of any number of people through one camera, and the annotation pickles of pyskl and MMAction2."""
+
+import dataclasses
+import logging
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from etils import epath
+from jaxtyping import Float, Int
+
+from hpejax import skeletons
+from hpejax.errors import reading, require, suggestion
+from hpejax.formats.files import PathLike
+from hpejax.formats.keypoints import THREE_D, Naming, clean_keypoints, resolve_skeleton
+from hpejax.formats.pickles import load_pickle
+from hpejax.formats.video import Frames
+from hpejax.skeletons import Skeleton
+
+_log = logging.getLogger(__name__)
+
+MOST_PEOPLE = 10  # In one frame, as in pyskl.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Clip:
+    """T frames with P places for people. An empty place is all zeros, and people may change places.
+
+    Attributes:
+        image_size: the (width, height) in which the keypoints were found.
+        first_frame: the number of its first frame in the recording.
+        person: the track's id, for a clip that follows one person.
+    """
+
+    name: str
+    keypoints: Float[np.ndarray, "T P J 3"]
+    skeleton: Skeleton
+    label: int | None = None
+    image_size: tuple[float, float] | None = None
+    first_frame: int = 0
+    fps: float | None = None
+    person: int | str | None = None
+    video: Frames | None = None
+
+    def __len__(self) -> int:
+        return len(self.keypoints)
+
+    def cut(self, start: int, stop: int) -> "Clip":
+        return dataclasses.replace(self, keypoints=self.keypoints[start:stop], first_frame=self.first_frame + start)
+
+    def with_skeleton(self, skeleton: Skeleton) -> "Clip":
+        same = skeleton.joints == self.skeleton.joints
+        keypoints = self.keypoints if same else skeletons.map_keypoints(self.keypoints, self.skeleton, skeleton)
+        return dataclasses.replace(self, keypoints=keypoints, skeleton=skeleton)
+
+    def fault(self) -> str | None:
+        """Why no action could be told from it, if that is so."""
+        points = self.keypoints[self.keypoints[..., 2] > 0][:, :2]
+        if not len(points):
+            return "nobody is in it"
+        return "its keypoints span under 10 pixels" if np.ptp(points, axis=0).max() < 10 else None
+
+
+def gather_people(
+    keypoints: Float[np.ndarray, "M J 3"], frame: Int[np.ndarray, " M"], frames: int
+) -> Float[np.ndarray, "T P J 3"]:
+    """Detections sorted into their frames. In a crowd, the most confident ones stay."""
+    order = np.lexsort([-keypoints[..., 2].sum(axis=-1), frame])
+    keypoints, frame = keypoints[order], frame[order]
+    place = np.arange(len(frame)) - np.searchsorted(frame, frame)
+    kept = place < MOST_PEOPLE
+    people = np.zeros((frames, place[kept].max(initial=0) + 1, *keypoints.shape[1:]), np.float32)
+    people[frame[kept], place[kept]] = keypoints[kept]
+    return people
+
+
+class Annotations:
+    """An annotation pickle: splits and annotations, a list of annotations, or a single one."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = path
+        with reading(path, "an annotation pickle"), epath.Path(path).open("rb") as file:
+            content = load_pickle(file)
+            if isinstance(content, list) or "keypoint" in content:
+                content = {"annotations": content if isinstance(content, list) else [content]}
+            self._entries = [(_name(entry, index), entry) for index, entry in enumerate(content["annotations"])]
+            self.splits = {str(name): set(map(str, ids)) for name, ids in content.get("split", {}).items()}
+            require(self._entries, "it holds no clips.")
+
+    def clips(self, split: str | None, naming: Naming) -> list[Clip]:
+        """The clips of a split, or all."""
+        entries = self._entries
+        if split:
+            hint = suggestion(split, self.splits) if self.splits else "It has no splits."
+            require(split in self.splits, f"{self._path}: it has no split named {split}. {hint}")
+            entries = [(name, entry) for name, entry in entries if name in self.splits[split]]
+            require(entries, f"{self._path}: no clip of its split {split} is among its annotations.")
+            if absent := self.splits[split] - {name for name, _ in entries}:
+                _log.info("%d clips of %s have no annotation, such as %s.", len(absent), split, min(absent))
+
+        clips: list[Clip] = []
+        for name, entry in entries:
+            with reading(f"{self._path}, clip {name}", "an annotation"):
+                keypoints = _keypoints(entry)
+                skeleton = clips[0].skeleton if clips else resolve_skeleton(keypoints, None, naming, ["coco17"])
+                joints = keypoints.shape[2]
+                require(joints == len(skeleton), f"it has {joints} joints, but the first clip has {len(skeleton)}.")
+                height, width = map(float, entry.get("img_shape", (0, 0)))
+                size = (width, height) if width > 0 and height > 0 else None
+                label = operator.index(entry["label"]) if "label" in entry else None
+                clips.append(Clip(name, keypoints, skeleton, label, size))
+        return clips
+
+
+def _name(entry: Mapping[str, Any], index: int) -> str:
+    return str(entry.get("filename", entry.get("frame_dir", index)))
+
+
+def _keypoints(entry: Mapping[str, Any]) -> Float[np.ndarray, "T P J 3"]:
+    require("keypoint" in entry, "it has no `keypoint`. Give the annotations with the keypoints, not their index.")
+    points = np.asarray(entry["keypoint"], np.float32)
+    if "frame_inds" in entry and points.ndim == 3:
+        return gather_people(clean_keypoints(points), np.asarray(entry["frame_inds"], int), entry["total_frames"])
+    require(points.ndim == 4, f"`keypoint` must have shape (people, frames, joints, 2), not {points.shape}.")
+    require(points.shape[1], "it has no frames.")
+    require(points.shape[3] == 2 or not (np.nanmax(np.abs(points[..., 2]), initial=0) > 1.5), THREE_D)
+    if "keypoint_score" in entry:
+        scores = np.asarray(entry["keypoint_score"], np.float32)
+        require(scores.shape == points.shape[:3], f"`keypoint_score` is {scores.shape}, not {points.shape[:3]}.")
+        # Some extractors leave a score on the joints that they put at (0, 0) for missing.
+        points = np.concatenate([points[..., :2], (scores * points[..., :2].any(axis=-1))[..., None]], axis=-1)
+    people, frames = points.shape[:2]
+    require(entry.get("total_frames", frames) == frames, f"`total_frames` is not the {frames} frames that it has.")
+    keypoints = clean_keypoints(points)
+    if 0 < people <= MOST_PEOPLE:
+        return keypoints.swapaxes(0, 1)
+    return gather_people(keypoints.reshape(-1, *keypoints.shape[2:]), np.tile(np.arange(frames), people), frames)

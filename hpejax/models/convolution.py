@@ -1,0 +1,96 @@
+"""Convolutions over images or volumes, padded and initialised as PyTorch's vision models are."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+Sizes = tuple[int, ...]
+
+kaiming = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+
+
+def convolve(x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], strides: Sizes) -> Float[Array, "B ... O"]:
+    """Pads by half the kernel on both sides. A kernel with one input channel is depthwise."""
+    if jax.default_backend() == "cpu":
+        return convolve_on_cpu(x, kernel, strides)
+    return convolve_natively(x, kernel, strides)
+
+
+def convolve_natively(x: Array, kernel: Array, strides: Sizes) -> Array:
+    axes = "THW"[-len(strides) :]
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel,
+        strides,
+        _padding(kernel.shape[:-2]),
+        dimension_numbers=(f"N{axes}C", f"{axes}IO", f"N{axes}C"),
+        feature_group_count=x.shape[-1] // kernel.shape[-2],
+    )
+
+
+def convolve_on_cpu(x: Array, kernel: Array, strides: Sizes) -> Array:
+    """The same sum in forms that XLA runs faster on a CPU, where its 3D and depthwise kernels are poor."""
+    window = kernel.shape[:-2]
+    if kernel.shape[-2] != x.shape[-1]:
+        taps = zip(_shifted(x, window, strides), kernel.reshape(-1, x.shape[-1]), strict=True)
+        return functools.reduce(operator.add, (shifted * weights for shifted, weights in taps))
+    if math.prod(window) == 1:
+        return next(_shifted(x, window, strides)) @ kernel.reshape(kernel.shape[-2:])
+    if len(window) == 2 or window[1:] == (1, 1):
+        return convolve_natively(x, kernel, strides)
+    # Neighbouring frames become channels, and time joins the batch.
+    frames = jnp.concatenate(list(_shifted(x, (window[0], 1, 1), (strides[0], 1, 1))), axis=-1)
+    y = convolve_natively(frames.reshape(-1, *frames.shape[2:]), jnp.concatenate(list(kernel), axis=-2), strides[1:])
+    return y.reshape(*frames.shape[:2], *y.shape[1:])
+
+
+def max_pool(x: Float[Array, "B ... C"], window: Sizes, strides: Sizes) -> Float[Array, "B ... C"]:
+    return nn.max_pool(x, window, strides, _padding(window))
+
+
+def _padding(window: Sizes) -> list[tuple[int, int]]:
+    # Flax's "SAME" pads unevenly at stride 2.
+    return [(size // 2, size // 2) for size in window]
+
+
+def _shifted(x: Array, window: Sizes, strides: Sizes) -> Iterator[Array]:
+    """For each place in the window, the inputs that it meets."""
+    padded = jnp.pad(x, [(0, 0), *_padding(window), (0, 0)])
+    for offsets in itertools.product(*map(range, window)):
+        ends = map(operator.add, offsets, x.shape[1:-1])
+        yield jax.lax.slice(padded, (0, *offsets, 0), (x.shape[0], *ends, x.shape[-1]), (1, *strides, 1))
+
+
+def batch_norm(x: Array, *, train: bool, dtype: DTypeLike, scale: float = 1.0) -> Array:
+    """Batch normalisation with PyTorch's settings, as the submodule `bn`. Its scale starts at `scale`."""
+    start = nn.initializers.constant(scale)
+    return nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, dtype=dtype, scale_init=start, name="bn")(x)
+
+
+class Conv(nn.Module):
+    """A convolution without bias, then batch normalisation.
+
+    Attributes:
+        scale: where the normalisation's scale starts; None for no normalisation.
+    """
+
+    features: int
+    window: Sizes
+    strides: Sizes | None = None
+    depthwise: bool = False
+    scale: float | None = 1.0
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B ... I"], train: bool) -> Float[Array, "B ... O"]:
+        kernel = self.param("kernel", kaiming, (*self.window, 1 if self.depthwise else x.shape[-1], self.features))
+        y = convolve(x.astype(self.dtype), kernel.astype(self.dtype), self.strides or (1,) * len(self.window))
+        return y if self.scale is None else batch_norm(y, train=train, dtype=self.dtype, scale=self.scale)

@@ -1,0 +1,23 @@
+"""PoseConv3D and RGBPose-Conv3D: actions from volumes of keypoint heatmaps, and from video."""
+
+from hpejax.options import FPS, IMAGE_SIZE, SKELETON, Option
+
+_READING = (
+    SKELETON,
+    IMAGE_SIZE,
+    Option(
+        "videos", str, "The video, or the folder of videos, for a model that needs them. By default beside the input."
+    ),
+    Option("split", str, "The split of an annotation pickle, such as xsub_val."),
+)
+EVALUATE_OPTIONS = (
+    *_READING,
+    Option("drop", float, "Test robustness: remove one arm or leg keypoint from each frame with this probability."),
+    Option("keep_empty", bool, "Score clips with nobody in them too, which are otherwise refused."),
+)
+PREDICT_OPTIONS = (
+    *_READING,
+    FPS,
+    Option("per_person", bool, "Label each person alone, not the scene."),
+    Option("window", int, "The frames that one label of a timeline spans. By default those of a training clip."),
+)

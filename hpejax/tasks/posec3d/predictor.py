@@ -1,0 +1,147 @@
+"""A stored PoseConv3D model, ready to call."""
+
+import dataclasses
+import functools
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from etils import epath
+from jaxtyping import Array, Float
+
+from hpejax import datasets, devices
+from hpejax.errors import require
+from hpejax.formats import Annotations, Clip
+from hpejax.formats.files import PathLike
+from hpejax.options import frame_rates
+from hpejax.protocols import Report
+from hpejax.skeletons import Skeleton
+from hpejax.store import Model
+from hpejax.tasks.posec3d import data, outputs, scoring, timeline
+from hpejax.tasks.posec3d.networks import Stream, needs_video
+from hpejax.tasks.posec3d.sampling import Samples, frames_for_testing, most_people, stacked
+
+_log = logging.getLogger(__name__)
+
+_VALUES_AT_ONCE = 2**21  # In the volumes of one batch, on one device.
+
+
+class ActionPredictor:
+    """Labels arrays, files and recordings. The scores of its streams are averaged.
+
+    Attributes:
+        module, variables: the first stream's network, for `module.apply(variables, volume)`.
+        classes: the name of each score.
+        skeleton: the joints that it takes.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._spec, first = model.spec, model.spec["streams"][0]
+        self._streams = {name: Stream.from_spec(model.spec, name) for name in model.spec["streams"]}
+        self.module, self.variables = self._streams[first].module, model.variables[first]
+        self.classes, self.skeleton = model.spec["classes"], Skeleton.from_json(model.spec["skeleton"])
+        variables = jax.device_put(model.variables, devices.replicated())
+        self._score = {
+            name: functools.partial(jax.jit(stream.scores), variables[name]) for name, stream in self._streams.items()
+        }
+
+    def __call__(self, keypoints: Float[Array, "*batch T P J 3"]) -> Float[Array, "*batch K"]:
+        """Class probabilities for clips of T frames and P people, as a pure function of (x, y, confidence)."""
+        require(not needs_video(list(self._streams)), "This model needs video too: use its `recognize`.")
+        shape = jnp.shape(keypoints)
+        require(
+            len(shape) >= 4 and shape[-2:] == (len(self.skeleton), 3),
+            f"`keypoints` must have shape (..., frames, people, {len(self.skeleton)}, 3), not {shape}.",
+        )
+        clips = jnp.nan_to_num(jnp.asarray(keypoints, jnp.float32)).reshape(-1, *shape[-4:])
+        scores = []
+        for name, stream in self._streams.items():
+            sampled = clips[:, frames_for_testing(shape[-4], stream.frames, stream.test_samples)]
+            scores.append(self._score[name](Samples(sampled, jnp.abs(sampled[..., :2]).max(axis=(1, 2, 3, 4)) + 1)))
+        return jnp.stack(scores).mean(axis=0).reshape(*shape[:-4], -1)
+
+    def recognize(
+        self,
+        inputs: PathLike | Sequence[PathLike],
+        *,
+        split: str | None = None,
+        fps: float | Sequence[float | str] = (),
+        window: int | None = None,
+        per_person: bool = False,
+        **reading: Any,
+    ) -> list[timeline.Recognition]:
+        """What happens in each clip of these files or folders. The options are those of `predict`."""
+        rates = frame_rates(fps)
+        require(len(rates) < 2 and all(0 < rate < 1e5 for rate in rates), "--fps takes one positive frame rate.")
+        require(window is None or window > 1, f"--window is a number of frames, and must be 2 or more, not {window}.")
+        reader, clips = self._reader(per_person=per_person, **reading), []
+        for path in map(epath.Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+            require(not split or datasets.is_annotations(path), f"{path}: --split is for annotation pickles.")
+            found = reader.annotated(Annotations(path), split, path.parent) if split else reader.read(path)
+            found = data.for_model(found, self.skeleton)
+            faults = [clip.fault() for clip in found] or ["nobody is in it"]
+            require(not all(faults), f"{path}: {faults[0]}. Keypoints must be in pixels.")
+            clips += [dataclasses.replace(clip, fps=rates[0]) if rates else clip for clip in found]
+
+        windows = [timeline.windows(clip, window or self._usual_window(clip)) for clip in clips]
+        flat = [part for parts in windows for part in parts]
+        shown = np.array([not part.fault() for part in flat])
+        require(shown.any(), "No window shows a person over 10 pixels in size. Give a longer --window.")
+        scores = np.full((len(flat), len(self.classes)), np.nan, np.float32)
+        scores[shown] = np.mean(list(self.stream_scores([flat[row] for row in np.flatnonzero(shown)]).values()), axis=0)
+        parts = np.split(scores, np.cumsum([len(parts) for parts in windows])[:-1])
+        return [timeline.recognition(*triple, self.classes) for triple in zip(clips, windows, parts, strict=True)]
+
+    def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
+        save = outputs.writer(output)
+        results = self.recognize(inputs, **options)
+        save(results, self.classes, output)
+        _log.info("%s\nWrote %s.", outputs.summary(results), output)
+
+    def evaluate(
+        self, path: str, /, *, split: str | None = None, drop: float = 0.0, keep_empty: bool = False, **reading: Any
+    ) -> Report:
+        require(0 <= drop <= 1, f"--drop is a probability from 0 to 1, not {drop:g}.")
+        choice = data.Split(split, "--split", [self._spec["test_split"], "val", "test"])
+        clips = data.for_model(
+            data.read_labelled(path, self._reader(**reading), choice, self.classes).clips, self.skeleton
+        )
+        if not keep_empty:
+            data.refuse_empty(clips, path, "--keep_empty")
+        return self.score(scoring.drop_keypoints(clips, drop) if drop else clips)
+
+    def score(self, clips: Sequence[Clip]) -> Report:
+        return scoring.report(self.stream_scores(clips), clips, self.classes, self._streams)
+
+    def stream_scores(self, clips: Sequence[Clip]) -> dict[str, Float[np.ndarray, "N K"]]:
+        """Each stream's class probabilities for clips that have the model's joints."""
+
+        def scores(name: str, stream: Stream) -> np.ndarray:
+            sampler = stream.sampler(most_people(clips))
+            return devices.map_batches(
+                self._score[name],
+                lambda rows: stacked([sampler.for_testing(clips[row], stream.test_samples) for row in rows]),
+                len(clips),
+                batch_size=jax.device_count() * max(_VALUES_AT_ONCE // sum(x.size for x in stream.example()), 1),
+            )
+
+        return {name: scores(name, stream) for name, stream in self._streams.items()}
+
+    def _reader(self, *, videos: str | None = None, **options: Any) -> datasets.ClipReader:
+        needed = needs_video(list(self._streams))
+        require(needed or not videos, "This model takes keypoints alone, so leave out --videos.")
+        return datasets.ClipReader(expected=self.skeleton, videos=(videos or "") if needed else None, **options)
+
+    def _usual_window(self, clip: Clip) -> int:
+        """A training clip's duration for a long recording; all of a clip that could have been trained on."""
+        pace = clip.fps / self._spec["fps"] if clip.fps and self._spec["fps"] else 1
+        if len(clip) <= pace * max(self._spec["longest_clip"], 1.5 * self._spec["clip_frames"]):
+            return len(clip)
+        return max(round(pace * self._spec["clip_frames"]), 2)
+
+
+make_predictor = ActionPredictor

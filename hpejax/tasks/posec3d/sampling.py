@@ -1,0 +1,112 @@
+"""What the host sends for a clip: the keypoints of some frames, and for RGB those frames cut to the people."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+from PIL import Image
+
+from hpejax import ops
+from hpejax.formats import Clip
+
+TEST_SEED = 255  # pyskl's, so that converted weights are tested on the same frames.
+RGB_PIXELS = 4  # Along the side of a heatmap's pixel.
+
+
+class Samples(NamedTuple):
+    """C samples of T frames from one clip. `video` shows the box round all of them."""
+
+    keypoints: Float[Any, "*batch C T P J 3"]
+    image_size: Float[Any, "*batch 2"]
+    video: UInt8[Any, "*batch C t S S 3"] | None = None
+
+
+def uniform_frames(
+    count: int, frames: int, random: np.random.RandomState, *, least_span: float = 1.0, start: int | None = None
+) -> Int[np.ndarray, " T"]:
+    """`frames` of a clip's `count`, spread evenly but at random. A clip with too few is looped.
+
+    Args:
+        least_span: the frames come from a stretch of at least this share of the clip.
+        start: where a looped clip starts; at random by default.
+    """
+    span = max(int(random.uniform(least_span, 1) * count), 1)
+    offset = random.randint(count - span + 1)
+    if span < frames:
+        return (offset + (random.randint(span) if start is None else start) + np.arange(frames)) % count
+    if span < 2 * frames:
+        skips = np.zeros(frames + 1, int)
+        skips[random.choice(frames + 1, span - frames, replace=False)] = 1
+        return offset + np.arange(frames) + np.cumsum(skips)[:-1]
+    edges = np.arange(frames + 1) * span // frames
+    return offset + edges[:-1] + random.randint(np.diff(edges))
+
+
+def frames_for_testing(count: int, frames: int, samples: int) -> Int[np.ndarray, "C T"]:
+    random = np.random.RandomState(TEST_SEED)
+    starts = (index if count < samples else index * count // samples for index in range(samples))
+    return np.stack([uniform_frames(count, frames, random, start=start) for start in starts])
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Takes `frames` of keypoints for `people` places, and `video_frames` of `video_size` pixels if not 0."""
+
+    frames: int
+    people: int
+    video_frames: int = 0
+    video_size: int = 0
+
+    def for_training(self, clip: Clip, seed: int, least_span: float) -> Samples:
+        # One seed for both puts them in the same stretch.
+        return self._take(
+            clip,
+            *(
+                uniform_frames(len(clip), frames, np.random.RandomState(seed), least_span=least_span)[None]
+                for frames in filter(None, (self.frames, self.video_frames))
+            ),
+        )
+
+    def for_testing(self, clip: Clip, samples: int) -> Samples:
+        counts = filter(None, (self.frames, self.video_frames))
+        return self._take(clip, *(frames_for_testing(len(clip), frames, samples) for frames in counts))
+
+    def _take(self, clip: Clip, frames: np.ndarray, video_frames: np.ndarray | None = None) -> Samples:
+        keypoints = np.zeros((*frames.shape, self.people, *clip.keypoints.shape[2:]), np.float32)
+        keypoints[:, :, : clip.keypoints.shape[1]] = clip.keypoints[frames]
+        if video_frames is None or clip.video is None:
+            extent = np.abs(keypoints[..., :2]).max(axis=(0, 1, 2, 3)) + 1
+            return Samples(keypoints, np.array(clip.image_size or extent, np.float32))
+
+        images = clip.video.read(clip.first_frame + video_frames.ravel())
+        video_size = np.array(images.shape[2:0:-1], np.float32)
+        image_size = np.array(clip.image_size or video_size, np.float32)
+        box = np.asarray(ops.subject_box(jnp.reshape(keypoints, (-1, 3)), jnp.asarray(image_size)))
+        # Videos are often stored smaller than those in which the keypoints were found.
+        box = box * np.tile(video_size / image_size, 2)
+        video = np.stack([_cut(image, box, self.video_size) for image in images])
+        return Samples(keypoints, image_size, video.reshape(*video_frames.shape, *video.shape[1:]))
+
+
+def _cut(image: UInt8[np.ndarray, "H W 3"], box: Float[np.ndarray, "4"], size: int) -> UInt8[np.ndarray, "S S 3"]:
+    """Black where the box leaves the image. A box can be far larger than that, so the padding is added last."""
+    scale = size / (box[2:] - box[:2])
+    inside = np.clip(box, 0, np.tile(image.shape[1::-1], 2))
+    left, top, right, bottom = np.round((inside - np.tile(box[:2], 2)) * np.tile(scale, 2)).astype(int).tolist()
+    canvas = Image.new("RGB", (size, size))
+    if right > left and bottom > top:
+        part = Image.fromarray(image).resize((right - left, bottom - top), Image.Resampling.BILINEAR, tuple(inside))
+        canvas.paste(part, (left, top))
+    return np.asarray(canvas)
+
+
+def stacked(samples: Sequence[Samples]) -> Samples:
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *samples)
+
+
+def most_people(clips: Sequence[Clip]) -> int:
+    return max(clip.keypoints.shape[1] for clip in clips)

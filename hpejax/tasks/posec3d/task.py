@@ -1,0 +1,116 @@
+"""PoseConv3D's training: a stage for each stream."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+from ml_collections import ConfigDict
+
+from hpejax import datasets
+from hpejax.errors import require
+from hpejax.formats import Clip
+from hpejax.optimizers import make_optimizer
+from hpejax.protocols import Loss, Report, Stage
+from hpejax.store import Model
+from hpejax.tasks.posec3d import data
+from hpejax.tasks.posec3d.networks import Stream, make_spec, needs_video
+from hpejax.tasks.posec3d.predictor import ActionPredictor
+from hpejax.tasks.posec3d.sampling import Sampler, Samples, most_people, stacked
+from hpejax.tasks.posec3d.starting import Start
+from hpejax.tasks.posec3d.volumes import Augmentation
+
+_log = logging.getLogger(__name__)
+
+
+class ActionTask:
+    def __init__(self, config: ConfigDict, model: Model | None) -> None:
+        require(0 <= config.label_smoothing < 1, "--config.label_smoothing must be at least 0 and under 1.")
+        self._config, self._augmentation = config, Augmentation(**config.augment)
+        self._start = start = Start.of(config, model)
+        (self._train, classes), self._test = data.training_and_test(
+            config.data, start.skeleton, needs_video(start.streams)
+        )
+
+        rates = {clip.fps for clip in self._train}
+        self._spec: dict[str, Any] = start.adapt(make_spec(config, self._train[0].skeleton, classes)) | {
+            "clip_frames": int(np.median([len(clip) for clip in self._train])),
+            "longest_clip": max(map(len, self._train)),
+            "fps": rates.pop() if len(rates) == 1 else None,
+            "test_split": config.data.eval_split,
+        }
+        self._streams = {name: Stream.from_spec(self._spec, name) for name in start.streams}
+        self.schedule = _schedule(config, start.streams, len(self._train))
+        self._optimizers = {name: make_optimizer(config.optimizer, steps) for name, steps in self.schedule.items()}
+        self.fingerprint = datasets.fingerprint(
+            [
+                # Synthetic data is made anew on each launch, with rounding that depends on the device.
+                [clip.keypoints for clip in self._train] if config.data.train else None,
+                data.labels(self._train),
+                np.array(repr((self._spec["skeleton"], classes))),
+                [source and source.variables for source in (start.pose, start.rgb)],
+            ]
+        )
+
+    def initialize(self, key: PRNGKeyArray) -> Model:
+        variables = {
+            name: self._start.variables(name, stream.init(jax.random.fold_in(key, index)), self._spec["classes"])
+            for index, (name, stream) in enumerate(self._streams.items())
+        }
+        return Model("posec3d", self._spec, variables)
+
+    def stage(self, name: str, model: Model) -> Stage:
+        stream, augmentation = self._streams[name], self._augmentation
+
+        def loss(variables: dict[str, PyTree], batch: tuple[Samples, Int[Array, " B"]], key: PRNGKeyArray) -> Loss:
+            (samples, labels), (volume_key, dropout_key) = batch, jax.random.split(key)
+            volumes = stream.volumes.for_training(volume_key, samples, stream.size, augmentation)
+            outputs, collections = stream.module.apply(
+                variables[name], *volumes, train=True, rngs={"dropout": dropout_key}, mutable=["batch_stats"]
+            )
+            targets = optax.smooth_labels(
+                jax.nn.one_hot(labels, len(self._spec["classes"])), self._config.label_smoothing
+            )
+            heads = zip(stream.volumes.kinds, jax.tree.leaves(outputs), strict=True)
+            terms = {kind: optax.softmax_cross_entropy(logits, targets).mean() for kind, logits in heads}
+            return Loss(Loss.of(terms).total, terms if len(terms) > 1 else {}, collections)
+
+        examples = _Examples(self._train, stream.sampler(most_people(self._train)), augmentation.least_span)
+        return Stage(name, examples, loss, self._optimizers[name])
+
+    def evaluate(self, model: Model) -> Report:
+        if self._test:
+            return ActionPredictor(model).score(self._test)
+        _log.info("No --config.data.eval, eval_split or holdout: scoring on the training clips.")
+        return ActionPredictor(model).score(self._train).on_training_data()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Examples:
+    clips: Sequence[Clip]
+    sampler: Sampler
+    least_span: float
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> tuple[Samples, np.ndarray]:
+        clips = [self.clips[row] for row in rows]
+        samples = [self.sampler.for_training(*pair, self.least_span) for pair in zip(clips, seeds, strict=True)]
+        return stacked(samples), data.labels(clips)
+
+
+def _schedule(config: ConfigDict, streams: Sequence[str], clips: int) -> dict[str, int]:
+    """The streams share `steps` equally. With `epochs`, each passes over the clips that often."""
+    if config.epochs:
+        return dict.fromkeys(streams, math.ceil(config.epochs * clips / config.batch_size))
+    require(config.steps >= len(streams), "--config.steps must leave a step for each stream. Raise it.")
+    return {name: (config.steps + index) // len(streams) for index, name in enumerate(streams)}
+
+
+make_task = ActionTask

@@ -1,0 +1,44 @@
+"""Pictures of action recognition."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Int, Num
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+_MOST_NAMED_CLASSES, _MOST_FRAMES = 30, 8
+
+
+def confusion_matrix(counts: Int[np.ndarray, "K K"], classes: Sequence[str]) -> Figure:
+    """Rows are the true classes. Each cell is shaded by its share of the row."""
+    side = 3.5 + 0.3 * min(len(classes), _MOST_NAMED_CLASSES)
+    figure = Figure(figsize=(side, side), layout="constrained")
+    axes = figure.add_subplot(xlabel="predicted", ylabel="true")
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if len(classes) <= _MOST_NAMED_CLASSES:
+        axes.set_xticks(range(len(classes)), classes, rotation=90, parse_math=False)
+        axes.set_yticks(range(len(classes)), classes, parse_math=False)
+        for row, column in np.argwhere(counts):
+            color = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, str(counts[row, column]), color=color, ha="center", va="center", fontsize=8)
+    return figure
+
+
+def volume_sheet(volumes: Mapping[str, Num[np.ndarray, "T H W C"]], title: str) -> Figure:
+    """A row of frames for each volume: bytes as RGB, and heatmaps with a colour for each channel."""
+    columns = min(_MOST_FRAMES, *map(len, volumes.values()))
+    figure = Figure(figsize=(1.6 * columns + 0.5, 1.6 * len(volumes) + 0.5), layout="constrained")
+    grid = figure.subplots(len(volumes), columns, squeeze=False)
+    for row, (name, volume) in zip(grid, volumes.items(), strict=True):
+        frames = volume[np.linspace(0, len(volume) - 1, columns).round().astype(int)]
+        if frames.dtype != np.uint8:
+            colors = colormaps["rainbow"](np.linspace(0.1, 1, frames.shape[-1]))[:, :3]
+            frames = np.clip(frames[..., None] * colors, 0, 1).max(axis=-2)
+        for axes, frame in zip(row, frames, strict=True):
+            axes.imshow(frame)
+            axes.set(xticks=[], yticks=[])
+        row[0].set_ylabel(name)
+    figure.suptitle(title, fontsize=11, parse_math=False)
+    return figure
