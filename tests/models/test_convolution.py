@@ -28,7 +28,9 @@ def test_the_cpu_forms_give_the_native_values_and_gradients(random, window, stri
         return y, *backward(jax.numpy.cos(y))
 
     with jax.default_matmul_precision("highest"):
-        fast, native = (jax.jit(with_gradients, static_argnums=0)(form) for form in (convolve_on_cpu, convolve_natively))
+        fast, native = (
+            jax.jit(with_gradients, static_argnums=0)(form) for form in (convolve_on_cpu, convolve_natively)
+        )
     for found, expected in zip(fast, native, strict=True):
         np.testing.assert_allclose(found, expected, atol=2e-3)
     direct = sum(

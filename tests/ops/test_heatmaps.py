@@ -67,7 +67,9 @@ def test_the_subject_box_matches_pyskl(oracle, case, options):
     size = tuple(oracle[f"compact/{case}/out_shape"].tolist())
     assert (box[3] - box[1], box[2] - box[0]) == size
     present = np.nan_to_num(points) != 0
-    np.testing.assert_allclose(ops.crop_keypoints(keypoints, box, size=size)[:, :2][present], expected[present], atol=2e-5)
+    np.testing.assert_allclose(
+        ops.crop_keypoints(keypoints, box, size=size)[:, :2][present], expected[present], atol=2e-5
+    )
 
 
 @pytest.mark.parametrize("count", [1, 5, 20, 47, 48, 49, 70, 95, 96, 103, 300])

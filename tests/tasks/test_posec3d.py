@@ -16,7 +16,7 @@ from hpejax.errors import UserError
 from hpejax.formats import Poses
 from hpejax.tasks.posec3d.networks import Stream
 from hpejax.tasks.posec3d.sampling import Sampler, stacked
-from hpejax.tasks.posec3d.volumes import Augmentation, Volumes
+from hpejax.tasks.posec3d.volumes import Volumes
 
 CLASSES = list(synthetic.ACTIONS)
 TINY_RGB = {"volume.size": 8, "volume.test_size": 8, "volume.frames": 4, "rgb.frames": 2, "volume.test_samples": 1}
@@ -112,7 +112,9 @@ def test_a_long_recording_gets_a_timeline(commands, run, model, clips, tmp_path)
 def test_each_person_gets_a_label_on_request(model, clips, tmp_path, tracked):
     people = [clips[2].keypoints, clips[4].keypoints + np.float32([400, 0, 0])]
     person = np.repeat(["=left", "right"], 24) if tracked else None
-    Poses(np.concatenate(people), synthetic.SKELETON, frame=np.tile(np.arange(24), 2), person=person).save(tmp_path / "two.npz")
+    Poses(np.concatenate(people), synthetic.SKELETON, frame=np.tile(np.arange(24), 2), person=person).save(
+        tmp_path / "two.npz"
+    )
     model.predict([tmp_path / "two.npz"], tmp_path / "out.csv", per_person=True)
     rows = list(csv.DictReader((tmp_path / "out.csv").open()))
     assert sorted(row["label"] for row in rows) == sorted(CLASSES[model(one).argmax()] for one in people)
@@ -171,10 +173,10 @@ def test_video_and_heatmaps_stay_aligned_through_crops_and_flips(clips):
     still = np.repeat(clips[0].keypoints[:1], 4, axis=0)
     half_size = synthetic.StickVideo(still * np.float32([0.5, 0.5, 1]), synthetic.SKELETON, (160, 90), seed=0)
     clip = dataclasses.replace(clips[0], keypoints=still, video=half_size)
-    samples = stacked([Sampler(2, 1, 2, 96).for_training(clip, seed, 1.0) for seed in range(8)])
+    samples = stacked([Sampler(2, 1, 2, 96).for_training(clip, seed) for seed in range(8)])
     volumes = Volumes(("rgb", "limbs"), synthetic.SKELETON, 0.6, True)
     draw = jax.jit(volumes.for_training, static_argnums=(2, 3))
-    video, limbs = draw(jax.random.key(0), samples, 24, Augmentation(0.5, 1.0, 30.0))
+    video, limbs = draw(jax.random.key(0), samples, 24, 0.5)
     for frame, maps in zip(np.asarray(video[:, 0, ::4, ::4].sum(-1)), np.asarray(limbs[:, 0].max(-1)), strict=True):
         assert np.corrcoef(frame.ravel(), maps.ravel())[0, 1] > 0.6
 
@@ -204,8 +206,13 @@ def test_rgbpose_starts_as_its_two_single_paths_and_each_lateral_acts(tmp_path, 
     np.testing.assert_allclose(pose, logits(singles["joints"], "joints", maps), rtol=1e-3)
 
     joined = joined.with_network("rgbpose", shaken(joined.variables["rgbpose"]))
-    rgb, pose = logits(joined, "rgbpose", np.concatenate([video, video, 0 * video]), np.concatenate([maps, 0 * maps, maps]))
-    assert (not np.allclose(rgb[0], rgb[1], rtol=1e-5), not np.allclose(pose[0], pose[2], rtol=1e-5)) == (from_pose, to_pose)
+    rgb, pose = logits(
+        joined, "rgbpose", np.concatenate([video, video, 0 * video]), np.concatenate([maps, 0 * maps, maps])
+    )
+    assert (not np.allclose(rgb[0], rgb[1], rtol=1e-5), not np.allclose(pose[0], pose[2], rtol=1e-5)) == (
+        from_pose,
+        to_pose,
+    )
 
 
 def test_rgbpose_learns_from_video_files(write_video, clips, tmp_path):

@@ -26,24 +26,18 @@ class Samples(NamedTuple):
 
 
 def uniform_frames(
-    count: int, frames: int, random: np.random.RandomState, *, least_span: float = 1.0, start: int | None = None
+    count: int, frames: int, random: np.random.RandomState, *, start: int | None = None
 ) -> Int[np.ndarray, " T"]:
-    """`frames` of a clip's `count`, spread evenly but at random. A clip with too few is looped.
-
-    Args:
-        least_span: the frames come from a stretch of at least this share of the clip.
-        start: where a looped clip starts; at random by default.
-    """
-    span = max(int(random.uniform(least_span, 1) * count), 1)
-    offset = random.randint(count - span + 1)
-    if span < frames:
-        return (offset + (random.randint(span) if start is None else start) + np.arange(frames)) % count
-    if span < 2 * frames:
+    """`frames` of a clip's `count`, spread evenly but at random. A clip with too few is looped from `start`."""
+    random.rand()  # pyskl spends a number here, and its test frames follow from that.
+    if count < frames:
+        return ((random.randint(count) if start is None else start) + np.arange(frames)) % count
+    if count < 2 * frames:
         skips = np.zeros(frames + 1, int)
-        skips[random.choice(frames + 1, span - frames, replace=False)] = 1
-        return offset + np.arange(frames) + np.cumsum(skips)[:-1]
-    edges = np.arange(frames + 1) * span // frames
-    return offset + edges[:-1] + random.randint(np.diff(edges))
+        skips[random.choice(frames + 1, count - frames, replace=False)] = 1
+        return np.arange(frames) + np.cumsum(skips)[:-1]
+    edges = np.arange(frames + 1) * count // frames
+    return edges[:-1] + random.randint(np.diff(edges))
 
 
 def frames_for_testing(count: int, frames: int, samples: int) -> Int[np.ndarray, "C T"]:
@@ -61,15 +55,9 @@ class Sampler:
     video_frames: int = 0
     video_size: int = 0
 
-    def for_training(self, clip: Clip, seed: int, least_span: float) -> Samples:
-        # One seed for both puts them in the same stretch.
-        return self._take(
-            clip,
-            *(
-                uniform_frames(len(clip), frames, np.random.RandomState(seed), least_span=least_span)[None]
-                for frames in filter(None, (self.frames, self.video_frames))
-            ),
-        )
+    def for_training(self, clip: Clip, seed: int) -> Samples:
+        random, counts = np.random.RandomState(seed), filter(None, (self.frames, self.video_frames))
+        return self._take(clip, *(uniform_frames(len(clip), frames, random)[None] for frames in counts))
 
     def for_testing(self, clip: Clip, samples: int) -> Samples:
         counts = filter(None, (self.frames, self.video_frames))

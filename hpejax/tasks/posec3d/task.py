@@ -23,7 +23,6 @@ from hpejax.tasks.posec3d.networks import Stream, make_spec, needs_video
 from hpejax.tasks.posec3d.predictor import ActionPredictor
 from hpejax.tasks.posec3d.sampling import Sampler, Samples, most_people, stacked
 from hpejax.tasks.posec3d.starting import Start
-from hpejax.tasks.posec3d.volumes import Augmentation
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +30,8 @@ _log = logging.getLogger(__name__)
 class ActionTask:
     def __init__(self, config: ConfigDict, model: Model | None) -> None:
         require(0 <= config.label_smoothing < 1, "--config.label_smoothing must be at least 0 and under 1.")
-        self._config, self._augmentation = config, Augmentation(**config.augment)
+        require(0 < config.augment.least_area <= 1, "--config.augment.least_area must be above 0 and at most 1.")
+        self._config = config
         self._start = start = Start.of(config, model)
         (self._train, classes), self._test = data.training_and_test(
             config.data, start.skeleton, needs_video(start.streams)
@@ -65,11 +65,11 @@ class ActionTask:
         return Model("posec3d", self._spec, variables)
 
     def stage(self, name: str, model: Model) -> Stage:
-        stream, augmentation = self._streams[name], self._augmentation
+        stream, least_area = self._streams[name], self._config.augment.least_area
 
         def loss(variables: dict[str, PyTree], batch: tuple[Samples, Int[Array, " B"]], key: PRNGKeyArray) -> Loss:
             (samples, labels), (volume_key, dropout_key) = batch, jax.random.split(key)
-            volumes = stream.volumes.for_training(volume_key, samples, stream.size, augmentation)
+            volumes = stream.volumes.for_training(volume_key, samples, stream.size, least_area)
             outputs, collections = stream.module.apply(
                 variables[name], *volumes, train=True, rngs={"dropout": dropout_key}, mutable=["batch_stats"]
             )
@@ -80,7 +80,7 @@ class ActionTask:
             terms = {kind: optax.softmax_cross_entropy(logits, targets).mean() for kind, logits in heads}
             return Loss(Loss.of(terms).total, terms if len(terms) > 1 else {}, collections)
 
-        examples = _Examples(self._train, stream.sampler(most_people(self._train)), augmentation.least_span)
+        examples = _Examples(self._train, stream.sampler(most_people(self._train)))
         return Stage(name, examples, loss, self._optimizers[name])
 
     def evaluate(self, model: Model) -> Report:
@@ -94,14 +94,13 @@ class ActionTask:
 class _Examples:
     clips: Sequence[Clip]
     sampler: Sampler
-    least_span: float
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> tuple[Samples, np.ndarray]:
         clips = [self.clips[row] for row in rows]
-        samples = [self.sampler.for_training(*pair, self.least_span) for pair in zip(clips, seeds, strict=True)]
+        samples = [self.sampler.for_training(*pair) for pair in zip(clips, seeds, strict=True)]
         return stacked(samples), data.labels(clips)
 
 

@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from hpejax import ops
-from hpejax.errors import require
 from hpejax.models.backbones_3d import Volume
 from hpejax.ops.randomness import uniforms
 from hpejax.skeletons import Skeleton
@@ -14,25 +13,6 @@ from hpejax.tasks.posec3d.sampling import RGB_PIXELS, Samples
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _CROP_TRIES = 10
-
-
-@dataclasses.dataclass(frozen=True)
-class Augmentation:
-    """How training clips vary.
-
-    Attributes:
-        least_area: of a random crop, as a share of the box round the people.
-        least_span: of the stretch that frames are taken from, as a share of the clip.
-        rotation: the most that the keypoints turn, in degrees. Streams with video do not turn.
-    """
-
-    least_area: float
-    least_span: float
-    rotation: float
-
-    def __post_init__(self) -> None:
-        for key in ("least_area", "least_span"):
-            require(0 < getattr(self, key) <= 1, f"--config.augment.{key} must be above 0 and at most 1.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,14 +24,12 @@ class Volumes:
     sigma: float
     flips: bool
 
-    def for_training(self, key: PRNGKeyArray, samples: Samples, size: int, augment: Augmentation) -> list[Volume]:
-        """The first sample of each clip, turned, cropped and flipped at random."""
+    def for_training(self, key: PRNGKeyArray, samples: Samples, size: int, least_area: float) -> list[Volume]:
+        """The first sample of each clip, flipped at random and cropped to at least this share of the people's box."""
         keypoints, batch = jnp.asarray(samples.keypoints[:, 0]), len(samples.keypoints)
-        area, aspect, corner, flip, turn = uniforms(key, (batch,), (_CROP_TRIES,), (_CROP_TRIES,), (2,), (1,), ())
+        area, aspect, corner, flip = uniforms(key, (batch,), (_CROP_TRIES,), (_CROP_TRIES,), (2,), (1,))
         points = keypoints.reshape(batch, -1, 3)
-        if augment.rotation and "rgb" not in self.kinds:
-            points = _turned(points, jnp.radians(augment.rotation) * (2 * turn - 1))
-        crop = _random_crop(augment.least_area + (1 - augment.least_area) * area, aspect, corner)
+        crop = _random_crop(least_area + (1 - least_area) * area, aspect, corner)
         flipped = (flip < 0.5) & self.flips
         crop = jnp.where(flipped, crop[:, [2, 1, 0, 3]], crop)
 
@@ -93,12 +71,6 @@ class Volumes:
 
 def _normalized(video: Volume | None) -> Volume:
     return (jnp.asarray(video, jnp.float32) - jnp.array(_IMAGENET_MEAN)) / jnp.array(_IMAGENET_DEVIATION)
-
-
-def _turned(points: Float[Array, "B N 3"], angle: Float[Array, " B"]) -> Float[Array, "B N 3"]:
-    """About the image's corner, as the crop follows the people anyway."""
-    (x, y, confidence), cos, sin = jnp.moveaxis(points, -1, 0), jnp.cos(angle)[:, None], jnp.sin(angle)[:, None]
-    return jnp.stack([cos * x - sin * y, sin * x + cos * y, confidence], axis=-1)
 
 
 def _random_crop(
