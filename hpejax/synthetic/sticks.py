@@ -26,4 +26,4 @@ class StickVideo:
             for ends in people[:, np.array(self.skeleton.limbs)].reshape(-1, 2, 3):
                 if ends[:, 2].all():
                     ImageDraw.Draw(frame).line(ends[:, :2].ravel().tolist(), ink, self.size[1] // 50 + 1)
-        return np.stack(frames)
+        return np.array(frames)
