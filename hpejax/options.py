@@ -18,7 +18,8 @@ class Option(NamedTuple):
 SKELETON = Option(
     "skeleton", str, f"For files that do not name their joints: {', '.join(skeletons.NAMES)} or FILE.json."
 )
-IMAGE_SIZE = Option("image_size", str, "WIDTHxHEIGHT, for files whose coordinates are fractions of the image.")
+IMAGE_SIZE = Option("image_size", str, "WIDTHxHEIGHT, for keypoints in fractions of the image, or a sensor's.")
+BODY = Option("body", str, "A body model's file or name, in place of the one that the model was trained with.")
 FPS = Option(
     "fps", list, "Frames a second, if the files do not say. For a lifter, 30 by default; 30,60 for two cameras."
 )

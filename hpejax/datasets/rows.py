@@ -1,10 +1,15 @@
-"""Examples that fit in memory."""
+"""Examples as rows of arrays, in memory or fetched when needed."""
 
+import dataclasses
 import hashlib
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Int, PyTree
+
+Example = TypeVar("Example")
 
 
 class Rows:
@@ -18,6 +23,23 @@ class Rows:
 
     def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> PyTree:
         return jax.tree.map(lambda array: array[rows], self.arrays)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lazy(Generic[Example]):
+    count: int
+    fetch: Callable[[int], Example]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def stacked(self, rows: Int[np.ndarray, " B"]) -> Example:
+        return stacked([self.fetch(row) for row in rows.tolist()])
+
+
+def stacked(examples: Sequence[Example]) -> Example:
+    """Trees of arrays as one, with a first axis for the examples."""
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *examples)
 
 
 def fingerprint(arrays: PyTree) -> str:

@@ -1,10 +1,11 @@
 """Writing that either completes or leaves the old file as it was."""
 
+import contextlib
 import io
 import json
 import os
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from etils import epath
@@ -23,15 +24,23 @@ def choose_writer(output: PathLike, writers: Mapping[str, Writer]) -> Writer:
     return writers[path.suffix.lower()]
 
 
-def write_bytes(path: PathLike, content: bytes) -> None:
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the path's place once it is complete."""
     target = epath.Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            yield file
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 def write_json(path: PathLike, content: Any) -> None:

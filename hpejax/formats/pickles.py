@@ -2,7 +2,10 @@
 
 import codecs
 import collections
+import io
+import math
 import pickle
+import zlib
 from collections.abc import Mapping
 from gzip import GzipFile
 from typing import IO, Any
@@ -48,16 +51,46 @@ _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 def load_pickle(file: IO[bytes] | GzipFile, stand_ins: Mapping[tuple[str, str], type[Inert]] | None = None) -> Any:
     """The pickle's content. `stand_ins` take the place of the classes with these modules and names."""
-    allowed = _ALLOWED | dict(stand_ins or {})
 
     class DataUnpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
-            key = (_RENAMED.get(module, module).replace("numpy._core", "numpy.core"), name)
-            require(
-                key in allowed,
-                f"this pickle asks for {module}.{name}, which could run code. "
-                "Save it again with only dicts, lists, numbers, strings and NumPy arrays.",
-            )
-            return allowed[key]
+            return _find(module, name, stand_ins or {})
 
     return DataUnpickler(file, encoding="latin1").load()
+
+
+def load_joblib(content: bytes) -> Any:
+    """What `joblib.dump` wrote, plainly or with its default compression."""
+    file = io.BytesIO(zlib.decompress(content) if content.startswith(b"\x78") else content)
+
+    # joblib puts an array's bytes into the stream after its description, which only this unpickler lets one follow.
+    class JoblibUnpickler(pickle._Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            wrappers = [(f"{home}joblib.numpy_pickle", "NumpyArrayWrapper") for home in ("", "sklearn.externals.")]
+            return _find(module, name, dict.fromkeys(wrappers, Inert))
+
+        def load_build(self: Any) -> None:
+            pickle._Unpickler.load_build(self)
+            if isinstance(self.stack[-1], Inert):
+                self.stack.append(_inlined_array(self.stack.pop().state, file))
+
+        dispatch = pickle._Unpickler.dispatch | {pickle.BUILD[0]: load_build}
+
+    return JoblibUnpickler(file, encoding="latin1").load()
+
+
+def _inlined_array(description: Mapping[str, Any], file: IO[bytes]) -> np.ndarray:
+    if description.get("numpy_array_alignment_bytes"):
+        file.read(file.read(1)[0])
+    shape, dtype = description["shape"], np.dtype(description["dtype"])
+    return np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape, order=description["order"])
+
+
+def _find(module: str, name: str, stand_ins: Mapping[tuple[str, str], type[Inert]]) -> Any:
+    allowed, key = _ALLOWED | dict(stand_ins), (_RENAMED.get(module, module).replace("numpy._core", "numpy.core"), name)
+    require(
+        key in allowed,
+        f"this pickle asks for {module}.{name}, which could run code. "
+        "Save it again with only dicts, lists, numbers, strings and NumPy arrays.",
+    )
+    return allowed[key]

@@ -39,7 +39,7 @@ def read_keypoints(
     Returns:
         `Poses` if the file has sorted its people and views already, else one camera's `Detections`.
     """
-    naming, size = Naming.of(skeleton, expected), _parse_size(image_size)
+    naming, size = Naming.of(skeleton, expected), parse_size(image_size)
     source = epath.Path(path)
     with reading(source, "keypoints"):
         parsed = _parse_folder(source) if source.is_dir() else _parse_file(source, naming)
@@ -66,7 +66,7 @@ def entries(folder: PathLike) -> list[epath.Path]:
 
 
 def _parse_file(path: epath.Path, naming: Naming) -> Parsed | Poses:
-    suffix = _suffix(path)
+    suffix = suffix_of(path)
     require(path.stat().length, "the file is empty.")
     if suffix in _JSON:
         return detector_json.parse_document(_json(path))
@@ -118,10 +118,10 @@ def _visible(folder: epath.Path) -> list[epath.Path]:
 
 
 def _listed(folder: epath.Path, suffixes: tuple[str, ...]) -> list[epath.Path]:
-    return [path for path in _visible(folder) if _suffix(path) in suffixes]
+    return [path for path in _visible(folder) if suffix_of(path) in suffixes]
 
 
-def _suffix(path: epath.Path) -> str:
+def suffix_of(path: epath.Path) -> str:
     return "." + path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
@@ -140,10 +140,10 @@ def _text_bytes(path: epath.Path) -> bytes:
     return content
 
 
-def _parse_size(text: str | None) -> tuple[float, float] | None:
+def parse_size(text: str | None) -> tuple[int, int] | None:
     if not text:
         return None
     match = re.fullmatch(r"([1-9]\d*)\s*[xX,]\s*([1-9]\d*)", text.strip())
     if not match:
         raise UserError(f"--image_size takes WIDTHxHEIGHT in pixels, such as 1920x1080, not {text!r}.")
-    return float(match[1]), float(match[2])
+    return int(match[1]), int(match[2])

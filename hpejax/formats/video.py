@@ -1,16 +1,19 @@
-"""Video files, read by frame number."""
+"""Video files: read by frame number or in turn, and written."""
 
+import fractions
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import Int, UInt8
+from PIL import Image
 
 from hpejax.errors import import_extra, reading, require
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, replacing
 
 SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v", ".mpg", ".gif")
+MOST_GIF_FRAMES = 1000
 
 
 class Frames(Protocol):
@@ -40,11 +43,17 @@ class Video:
         with reading(self.path, "a video"), self._open() as container:
             for number, frame in self._decode_from(container, min(wanted)):
                 if number in wanted:
-                    found[number] = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+                    found[number] = _upright(frame)
                 if len(found) == len(wanted):
                     break
             require(len(found) == len(wanted), f"it ends before frame {max(wanted)}. Is it complete?")
         return np.stack([found[number] for number in numbers.tolist()])
+
+    def play(self) -> Iterator[tuple[float, UInt8[np.ndarray, "H W 3"]]]:
+        """Every frame in turn, with its time in seconds."""
+        with reading(self.path, "a video"), self._open() as container:
+            for number, frame in self._decode_from(container, 0):
+                yield number / (self.fps or 30) if self._times is None else frame.time, _upright(frame)
 
     def _open(self) -> Any:
         # A playlist under a video's name could otherwise make FFmpeg open other files and addresses.
@@ -58,3 +67,26 @@ class Video:
         times = self._times
         container.seek(int(times[first]), stream=stream)
         return ((int(np.searchsorted(times, frame.pts)), frame) for frame in container.decode(stream))
+
+
+def write_video(path: PathLike, frames: Iterable[UInt8[np.ndarray, "H W 3"]], count: int, fps: float) -> None:
+    """A GIF, or else H.264 in an MP4 file. `count` lets a GIF that is too long be refused before any work."""
+    if os.fspath(path).lower().endswith(".gif"):
+        require(count <= MOST_GIF_FRAMES, f"{path}: a GIF holds at most {MOST_GIF_FRAMES} frames. Write an .mp4.")
+        first, *others = (Image.fromarray(frame).quantize(128) for frame in frames)
+        with replacing(path) as file:
+            first.save(file, format="GIF", save_all=True, append_images=others, duration=1000 / fps, loop=0)
+        return
+    av = import_extra("av", "video")
+    with replacing(path) as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("h264", fractions.Fraction(fps).limit_denominator(1001), {"crf": "18"})
+        for number, frame in enumerate(frames):
+            even = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], mode="edge")
+            if not number:
+                stream.height, stream.width = even.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
+        container.mux(stream.encode())
+
+
+def _upright(frame: Any) -> UInt8[np.ndarray, "H W 3"]:
+    return np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)

@@ -1,8 +1,23 @@
 """Pure Linen modules."""
 
 from hpejax.models.backbones_3d import C3D, X3D, SlowOnly
+from hpejax.models.flownet import FlowNet
 from hpejax.models.lifter import Lifted, Lifter
 from hpejax.models.morpher import Morpher
 from hpejax.models.recognizers import Recognizer, RGBPose
+from hpejax.models.resnet import ResNet
+from hpejax.models.shapenet import ShapeNet
 
-__all__ = ["C3D", "X3D", "Lifted", "Lifter", "Morpher", "RGBPose", "Recognizer", "SlowOnly"]
+__all__ = [
+    "C3D",
+    "X3D",
+    "FlowNet",
+    "Lifted",
+    "Lifter",
+    "Morpher",
+    "RGBPose",
+    "Recognizer",
+    "ResNet",
+    "ShapeNet",
+    "SlowOnly",
+]

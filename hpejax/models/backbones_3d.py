@@ -7,58 +7,12 @@ from flax import linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from hpejax.models.convolution import Conv, Sizes, max_pool
+from hpejax.models.convolution import Conv, Sizes, max_pool, scaled
+from hpejax.models.resnet import Layer
 
 Volume = Float[Array, "B T H W C"]
 
 _POINT, _HALVE = (1, 1, 1), (1, 2, 2)
-
-
-def _scaled(channels: int, width: float) -> int:
-    return max(round(channels * width), 2)
-
-
-class Bottleneck(nn.Module):
-    """A residual block of three convolutions. The middle one carries the stride."""
-
-    inner: int
-    features: int
-    windows: tuple[Sizes, Sizes]
-    strides: Sizes
-    depthwise: bool = False
-    dtype: DTypeLike = jnp.float32
-
-    @nn.compact
-    def __call__(self, x: Volume, train: bool) -> Volume:
-        conv = functools.partial(Conv, dtype=self.dtype)
-        y = nn.relu(conv(self.inner, self.windows[0], name="conv1")(x, train))
-        y = conv(self.inner, self.windows[1], self.strides, self.depthwise, name="conv2")(y, train)
-        y = conv(self.features, _POINT, scale=0.0, name="conv3")(y if self.depthwise else nn.relu(y), train)
-        if self.strides != _POINT or x.shape[-1] != self.features:
-            x = conv(self.features, _POINT, self.strides, name="downsample")(x, train)
-        return nn.relu(x + y)
-
-
-class Layer(nn.Module):
-    """A run of bottlenecks, of which the first carries the stride."""
-
-    blocks: int
-    inner: int
-    features: int
-    windows: tuple[Sizes, Sizes]
-    strides: Sizes
-    depthwise: bool = False
-    dtype: DTypeLike = jnp.float32
-
-    @nn.compact
-    def __call__(self, x: Volume, train: bool) -> Volume:
-        for index in range(self.blocks):
-            strides = _POINT if index else self.strides
-            block = Bottleneck(
-                self.inner, self.features, self.windows, strides, self.depthwise, self.dtype, name=str(index)
-            )
-            x = block(x, train)
-        return x
 
 
 class SlowOnly(nn.Module):
@@ -76,7 +30,7 @@ class SlowOnly(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     def setup(self) -> None:
-        base = _scaled(64 if self.rgb else 32, self.width)
+        base = scaled(64 if self.rgb else 32, self.width)
         self.conv1 = Conv(base, (1, 7, 7), _HALVE if self.rgb else _POINT, dtype=self.dtype)
         for index, blocks in enumerate(self.blocks):
             remaining, inner = len(self.blocks) - 1 - index, base << index
@@ -109,7 +63,7 @@ class C3D(nn.Module):
         for stage, blocks in enumerate(self.blocks):
             if stage:
                 x = _average_pool(x)
-            features = _scaled(32 << min(stage, 3), self.width)
+            features = scaled(32 << min(stage, 3), self.width)
             for index in range(blocks):
                 name = f"conv{stage + 1}{chr(ord('a') + index)}"
                 x = nn.relu(Conv(features, (3, 3, 3), dtype=self.dtype, name=name)(x, train))
@@ -131,7 +85,7 @@ class X3D(nn.Module):
 
     @nn.compact
     def __call__(self, x: Volume, train: bool) -> Volume:
-        conv, base = functools.partial(Conv, dtype=self.dtype), _scaled(24, self.width)
+        conv, base = functools.partial(Conv, dtype=self.dtype), scaled(24, self.width)
         x = conv(base, (1, 3, 3), _HALVE, scale=None, name="conv1_s")(x, train)
         x = nn.relu(conv(base, (5, 1, 1), depthwise=True, name="conv1_t")(x, train))
         for index, blocks in enumerate(self.blocks):

@@ -52,6 +52,19 @@ def convolve_on_cpu(x: Array, kernel: Array, strides: Sizes) -> Array:
     return y.reshape(*frames.shape[:2], *y.shape[1:])
 
 
+def convolve_upsampling(x: Float[Array, "B H W I"], kernel: Float[Array, "3 3 I O"]) -> Float[Array, "B 2*H 2*W O"]:
+    """A transposed convolution of stride 2, as a 2 x 2 one that gives four pixels at once and so skips the zeros."""
+    (batch, height, width, channels), features = x.shape, kernel.shape[-1]
+    taps = jnp.pad(kernel, [(1, 0), (1, 0), (0, 0), (0, 0)])[::-1, ::-1].reshape(2, 2, 2, 2, channels, features)
+    taps = taps[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, channels, 4 * features)
+    y = jax.lax.conv_general_dilated(x, taps, (1, 1), [(0, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    return y.reshape(batch, height, width, 2, 2, features).swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, -1)
+
+
+def scaled(channels: int, width: float) -> int:
+    return max(round(channels * width), 2)
+
+
 def max_pool(x: Float[Array, "B ... C"], window: Sizes, strides: Sizes) -> Float[Array, "B ... C"]:
     return nn.max_pool(x, window, strides, _padding(window))
 
@@ -80,6 +93,7 @@ class Conv(nn.Module):
 
     Attributes:
         scale: where the normalisation's scale starts; None for no normalisation.
+        upsample: a transposed 3 x 3 convolution that doubles the height and width.
     """
 
     features: int
@@ -87,10 +101,12 @@ class Conv(nn.Module):
     strides: Sizes | None = None
     depthwise: bool = False
     scale: float | None = 1.0
+    upsample: bool = False
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, x: Float[Array, "B ... I"], train: bool) -> Float[Array, "B ... O"]:
         kernel = self.param("kernel", kaiming, (*self.window, 1 if self.depthwise else x.shape[-1], self.features))
-        y = convolve(x.astype(self.dtype), kernel.astype(self.dtype), self.strides or (1,) * len(self.window))
+        x, kernel, strides = x.astype(self.dtype), kernel.astype(self.dtype), self.strides or (1,) * len(self.window)
+        y = convolve_upsampling(x, kernel) if self.upsample else convolve(x, kernel, strides)
         return y if self.scale is None else batch_norm(y, train=train, dtype=self.dtype, scale=self.scale)

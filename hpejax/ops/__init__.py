@@ -1,6 +1,7 @@
 """Preprocessing that runs on the device."""
 
 from hpejax.ops.boxes import crop_image, crop_keypoints, subject_box
+from hpejax.ops.events import event_frames
 from hpejax.ops.heatmaps import joint_heatmaps, limb_heatmaps
 from hpejax.ops.keypoints import center_points, flip_points, has_pose, normalize_keypoints, unit_radius
 from hpejax.ops.sampling import sample, warp
@@ -9,6 +10,7 @@ __all__ = [
     "center_points",
     "crop_image",
     "crop_keypoints",
+    "event_frames",
     "flip_points",
     "has_pose",
     "joint_heatmaps",

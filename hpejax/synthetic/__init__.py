@@ -2,17 +2,31 @@
 
 from hpejax.synthetic.cameras import CameraRange, film
 from hpejax.synthetic.detector import DetectorNoise, detect
+from hpejax.synthetic.events import EventSensor
 from hpejax.synthetic.figure import SKELETON, figure_joints
-from hpejax.synthetic.motion import ACTIONS, Motion, make_motion
+from hpejax.synthetic.library import MotionLibrary
+from hpejax.synthetic.motion import ACTIONS, Motion, MotionSource, any_action, make_motion
+from hpejax.synthetic.raster import Camera
+from hpejax.synthetic.scenes import Actor, Labels, Scene
+from hpejax.synthetic.staging import Staging
 from hpejax.synthetic.sticks import StickVideo
 
 __all__ = [
     "ACTIONS",
     "SKELETON",
+    "Actor",
+    "Camera",
     "CameraRange",
     "DetectorNoise",
+    "EventSensor",
+    "Labels",
     "Motion",
+    "MotionLibrary",
+    "MotionSource",
+    "Scene",
+    "Staging",
     "StickVideo",
+    "any_action",
     "detect",
     "figure_joints",
     "film",

@@ -1,5 +1,6 @@
 """Procedural motion as rotations on the SMPL joint tree, with the feet on the floor at y = 0."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ class Motion(NamedTuple):
     translation: Float[np.ndarray, "T 3"]  # Metres, added to the posed figure.
 
 
+MotionSource = Callable[[np.random.Generator, int, float], Motion]  # Draws so many frames at a frame rate.
+
+
 def make_motion(action: str, random: np.random.Generator, *, frames: int, fps: float) -> Motion:
     """One person's way of doing one of the `ACTIONS`, from the origin, in a random direction."""
     time = np.arange(frames)[:, None] / fps
@@ -51,6 +55,11 @@ def make_motion(action: str, random: np.random.Generator, *, frames: int, fps: f
     translation = _planted_path(poses)
     translation[:, 1:2] += wanted.get("height", 0)
     return Motion(poses, translation)
+
+
+def any_action(random: np.random.Generator, frames: int, fps: float) -> Motion:
+    """The built-in `MotionSource`."""
+    return make_motion(random.choice(list(ACTIONS)), random, frames=frames, fps=fps)
 
 
 def _drift(time: Float[np.ndarray, "T 1"], random: np.random.Generator) -> Float[np.ndarray, "T 2"]:

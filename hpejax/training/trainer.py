@@ -10,10 +10,10 @@ from ml_collections import ConfigDict
 
 from hpejax import devices, store
 from hpejax.errors import require
+from hpejax.progress import Progress
 from hpejax.protocols import Task
 from hpejax.store import Model
 from hpejax.training.checkpoints import Checkpoints
-from hpejax.training.progress import Progress
 from hpejax.training.run_folder import RunFolder
 from hpejax.training.sampling import batch_rows, batch_seeds
 from hpejax.training.step import initial_state, make_step
@@ -65,7 +65,7 @@ def _run_stage(
         if start:
             _log.info("Resuming from step %d.", earlier_steps + start)
         folder.rewind_log(earlier_steps + start)
-        with Progress(name, start, steps) as progress:
+        with Progress(name, steps, unit="step", start=start) as progress:
             for step in range(start + 1, steps + 1):
                 state = advance(state, batch(step - 1))
                 stopping = should_stop()
@@ -82,7 +82,7 @@ def _run_stage(
                     window = (step - 1) % config.log_every + 1
                     means = {term: float(total) / window for term, total in state.loss_sums.items()}
                     folder.log({"step": earlier_steps + step, "stage": name, **means})
-                    progress.update(step, means["loss"])
+                    progress.update(step, f"loss {means['loss']:.4f}")
                 if saving_due:
                     checkpoints.save(step, state)
                 if stopping:

@@ -7,6 +7,8 @@ from jaxtyping import Int, Num
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from hpejax.viz.images import image_sheet
+
 _MOST_NAMED_CLASSES, _MOST_FRAMES = 30, 8
 
 
@@ -28,17 +30,10 @@ def confusion_matrix(counts: Int[np.ndarray, "K K"], classes: Sequence[str]) -> 
 
 def volume_sheet(volumes: Mapping[str, Num[np.ndarray, "T H W C"]], title: str) -> Figure:
     """A row of frames for each volume: bytes as RGB, and heatmaps with a colour for each channel."""
-    columns = min(_MOST_FRAMES, *map(len, volumes.values()))
-    figure = Figure(figsize=(1.6 * columns + 0.5, 1.6 * len(volumes) + 0.5), layout="constrained")
-    grid = figure.subplots(len(volumes), columns, squeeze=False)
-    for row, (name, volume) in zip(grid, volumes.items(), strict=True):
-        frames = volume[np.linspace(0, len(volume) - 1, columns).round().astype(int)]
-        if frames.dtype != np.uint8:
-            colors = colormaps["rainbow"](np.linspace(0.1, 1, frames.shape[-1]))[:, :3]
-            frames = np.clip(frames[..., None] * colors, 0, 1).max(axis=-2)
-        for axes, frame in zip(row, frames, strict=True):
-            axes.imshow(frame)
-            axes.set(xticks=[], yticks=[])
-        row[0].set_ylabel(name)
-    figure.suptitle(title, fontsize=11, parse_math=False)
-    return figure
+    columns, rows = min(_MOST_FRAMES, *map(len, volumes.values())), {}
+    for name, volume in volumes.items():
+        rows[name] = volume[np.linspace(0, len(volume) - 1, columns).round().astype(int)]
+        if volume.dtype != np.uint8:
+            colors = colormaps["rainbow"](np.linspace(0.1, 1, volume.shape[-1]))[:, :3]
+            rows[name] = np.clip(rows[name][..., None] * colors, 0, 1).max(axis=-2)
+    return image_sheet(rows, title, inches=1.6)

@@ -1,12 +1,11 @@
 """An animated preview of a 3D motion."""
 
-import io
-
 import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageDraw
 
-from hpejax.formats.files import PathLike, write_bytes
+from hpejax.formats.files import PathLike
+from hpejax.formats.video import write_video
 from hpejax.skeletons import Skeleton
 from hpejax.viz.poses import FAINT, MIDDLE, joint_colors
 
@@ -42,11 +41,8 @@ def save_animation(
             image.paste(_panel(pose, center, azimuth, size, skeleton, floor), (side * _PANEL, 0))
         caption = f"{index * stride / fps:.2f} s" + ("" if known[index].any() else "  nobody in view")
         ImageDraw.Draw(image).text((8, 6), caption, fill=MIDDLE, font_size=13)
-        frames.append(image.quantize(32))
-    buffer = io.BytesIO()
-    duration = 1000 * min(stride, max(fps / 10, 1)) / fps
-    frames[0].save(buffer, format="GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
-    write_bytes(path, buffer.getvalue())
+        frames.append(np.asarray(image))
+    write_video(path, frames, len(frames), fps / min(stride, max(fps / 10, 1)))
 
 
 def _panel(

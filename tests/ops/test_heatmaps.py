@@ -5,9 +5,10 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 from hpejax import ops, skeletons
+from hpejax.datasets import stacked
 from hpejax.formats import Clip
 from hpejax.tasks.posec3d.data import with_published_limbs
-from hpejax.tasks.posec3d.sampling import Sampler, frames_for_testing, stacked, uniform_frames
+from hpejax.tasks.posec3d.sampling import Sampler, frames_for_testing, uniform_frames
 from hpejax.tasks.posec3d.volumes import Volumes
 
 COCO = with_published_limbs(skeletons.load("coco17"))

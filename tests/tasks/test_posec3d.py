@@ -12,10 +12,11 @@ import pytest
 import hpejax
 from hpejax import datasets, methods, store, synthetic, training
 from hpejax.config import load_config
+from hpejax.datasets import stacked
 from hpejax.errors import UserError
 from hpejax.formats import Poses
 from hpejax.tasks.posec3d.networks import Stream
-from hpejax.tasks.posec3d.sampling import Sampler, stacked
+from hpejax.tasks.posec3d.sampling import Sampler
 from hpejax.tasks.posec3d.volumes import Volumes
 
 CLASSES = list(synthetic.ACTIONS)

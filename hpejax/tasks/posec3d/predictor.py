@@ -14,6 +14,7 @@ from etils import epath
 from jaxtyping import Array, Float
 
 from hpejax import datasets, devices
+from hpejax.datasets import stacked
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
 from hpejax.formats.files import PathLike
@@ -23,7 +24,7 @@ from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 from hpejax.tasks.posec3d import data, outputs, scoring, timeline
 from hpejax.tasks.posec3d.networks import Stream, needs_video
-from hpejax.tasks.posec3d.sampling import Samples, frames_for_testing, most_people, stacked
+from hpejax.tasks.posec3d.sampling import Samples, frames_for_testing, most_people
 
 _log = logging.getLogger(__name__)
 

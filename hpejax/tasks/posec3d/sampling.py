@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int, UInt8
@@ -90,10 +89,6 @@ def _cut(image: UInt8[np.ndarray, "H W 3"], box: Float[np.ndarray, "4"], size: i
         part = Image.fromarray(image).resize((right - left, bottom - top), Image.Resampling.BILINEAR, tuple(inside))
         canvas.paste(part, (left, top))
     return np.asarray(canvas)
-
-
-def stacked(samples: Sequence[Samples]) -> Samples:
-    return jax.tree.map(lambda *arrays: np.stack(arrays), *samples)
 
 
 def most_people(clips: Sequence[Clip]) -> int:

@@ -8,12 +8,13 @@ import numpy as np
 from jaxtyping import Float
 
 from hpejax import viz
+from hpejax.datasets import stacked
 from hpejax.errors import require
 from hpejax.formats import Clip
 from hpejax.protocols import Report
 from hpejax.tasks.posec3d.data import labels
 from hpejax.tasks.posec3d.networks import Stream
-from hpejax.tasks.posec3d.sampling import most_people, stacked
+from hpejax.tasks.posec3d.sampling import most_people
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,6 +13,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import datasets
+from hpejax.datasets import stacked
 from hpejax.errors import require
 from hpejax.formats import Clip
 from hpejax.optimizers import make_optimizer
@@ -21,7 +22,7 @@ from hpejax.store import Model
 from hpejax.tasks.posec3d import data
 from hpejax.tasks.posec3d.networks import Stream, make_spec, needs_video
 from hpejax.tasks.posec3d.predictor import ActionPredictor
-from hpejax.tasks.posec3d.sampling import Sampler, Samples, most_people, stacked
+from hpejax.tasks.posec3d.sampling import Sampler, Samples, most_people
 from hpejax.tasks.posec3d.starting import Start
 
 _log = logging.getLogger(__name__)

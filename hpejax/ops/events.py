@@ -1,0 +1,36 @@
+"""Events as frames."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Real
+
+from hpejax.arrays import array_function
+
+
+@array_function
+def event_frames(
+    t: Real[Array, "*batch N"],
+    x: Int[Array, "*batch N"],
+    y: Int[Array, "*batch N"],
+    weights: Float[Array, "*#batch N"],
+    edges: Real[Array, "*#batch E"],
+    *,
+    size: tuple[int, int],
+) -> Float[Array, "*batch H W E-1"]:
+    """The sum of the events' weights at each pixel, with a channel from each edge in time up to the next.
+
+    The events may come in any order. Those outside the edges or the image are left out, as are those of weight 0.
+
+    Args:
+        t, edges: subtract an epoch on the host first, as JAX holds only 32 bits of them.
+        size: (height, width).
+    """
+    (height, width), bins = size, edges.shape[-1] - 1
+
+    def frame(t: Array, x: Array, y: Array, weights: Array, edges: Array) -> Array:
+        channel = sum((t >= edge for edge in edges), -1)
+        inside = (channel >= 0) & (channel < bins) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        cell = jnp.where(inside, (y.astype(int) * width + x) * bins + channel, 0)
+        sums = jnp.zeros(height * width * bins).at[cell].add(jnp.where(inside, weights, 0), mode="promise_in_bounds")
+        return sums.reshape(height, width, bins)
+
+    return jnp.vectorize(frame, signature="(n),(n),(n),(n),(e)->(h,w,m)")(t, x, y, weights, edges)

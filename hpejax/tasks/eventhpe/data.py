@@ -1,0 +1,83 @@
+"""Tells what kind of data a path holds, and splits it for training and testing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from hpejax import datasets
+from hpejax.body import Body
+from hpejax.datasets import Lazy
+from hpejax.datasets.motions import read_motions, training_and_test_motions
+from hpejax.errors import require
+from hpejax.formats import mmhpsd
+from hpejax.formats.body_motion import has_body_motion
+from hpejax.tasks.eventhpe import sources
+from hpejax.tasks.eventhpe.examples import Data
+
+_MMHPSD_TEST_SUBJECTS = (1, 2, 7)
+
+
+def kind_of(path: str) -> Literal["motion", "mmhpsd", "recording"]:
+    source = epath.Path(path)
+    if not path:
+        return "motion"
+    require(source.exists(), f"{path}: no such file or folder. Check the path.")
+    if mmhpsd.is_mmhpsd(path):
+        return "mmhpsd"
+    if has_body_motion(path):
+        return "motion"
+    require(
+        not source.is_dir() or (source / "events.txt").exists(),
+        f"{path}: it holds no motion files and no events.txt, and is not MMHPSD, which has {mmhpsd.EXPECTED}.",
+    )
+    return "recording"
+
+
+def training_and_test(config: ConfigDict, body: Body, events: Mapping[str, Any]) -> tuple[Data, Data]:
+    require(0 < config.holdout < 1, "--config.data.holdout must be above 0 and under 1.")
+    require(min(config.clips, config.eval_clips) > 0, "--config.data.clips and data.eval_clips must be positive.")
+    reading = {"image_size": config.image_size, "time_unit": config.time_unit}
+    kind, test = kind_of(config.train), None
+    if config.eval and (kind == "recording" or kind_of(config.eval) != kind):
+        test = for_testing(config.eval, config.eval_subjects, config.eval_clips, body, events, **reading)
+
+    if kind == "motion":
+        motions, held = training_and_test_motions(ConfigDict(config.to_dict() | ({"eval": ""} if test else {})))
+        test = test or sources.rendered(held, config.eval_clips, body, events, test=True)
+        return sources.rendered(motions, config.clips, body, events, test=False), test
+    if kind == "mmhpsd":
+        subjects = config.eval_subjects or _MMHPSD_TEST_SUBJECTS
+        test = test or for_testing(config.eval or config.train, subjects, 0, body, events)
+        takes = [take for take in _takes(config.train, config.subjects) if take.subject not in subjects]
+        require(takes, f"{config.train}: no sequence is left to train on once the test subjects are taken out.")
+        return sources.of_mmhpsd(takes, body, events, test=False), test
+
+    whole = sources.of_recording(datasets.open_recording(config.train, **reading), events)
+    if test:
+        return whole, test
+    held_pairs = max(round(config.holdout * len(whole.pairs)), 1)
+    kept, fetch = len(whole.pairs) - held_pairs, whole.pairs.fetch
+    require(kept > 0, f"{config.train}: --config.data.holdout leaves no pair of frames to train on.")
+    return whole._replace(pairs=Lazy(kept, fetch)), whole._replace(pairs=Lazy(held_pairs, lambda n: fetch(kept + n)))
+
+
+def for_testing(
+    path: str, subjects: Sequence[object], clips: int, body: Body, events: Mapping[str, Any], **reading: Any
+) -> Data:
+    """All of a recording, these subjects of MMHPSD, or so many clips rendered from their motion."""
+    kind = kind_of(path)
+    if kind == "recording":
+        return sources.of_recording(datasets.open_recording(path, **reading), events)
+    if kind == "mmhpsd":
+        return sources.of_mmhpsd(_takes(path, subjects or _MMHPSD_TEST_SUBJECTS), body, events, test=True)
+    motions = read_motions(path, subjects, "--subjects or --config.data.eval_subjects")
+    return sources.rendered(motions, clips, body, events, test=True)
+
+
+def _takes(path: str, subjects: Sequence[object]) -> list[mmhpsd.Take]:
+    wanted = [str(subject).lstrip("0") for subject in subjects]
+    takes = [take for take in mmhpsd.list_takes(path) if not wanted or str(take.subject) in wanted]
+    require(takes, f"{path}: it has no sequence of the subjects {', '.join(wanted)}.")
+    return takes

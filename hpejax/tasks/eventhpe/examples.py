@@ -1,0 +1,35 @@
+"""What the two networks learn from."""
+
+from typing import Any, NamedTuple
+
+from jaxtyping import Float, Num, UInt8
+
+from hpejax.datasets import Lazy
+
+
+class Pair(NamedTuple):
+    """The events between two grey frames. The true flow, if known, is NaN off the body."""
+
+    events: Num[Any, "*batch H W M"]
+    grey: UInt8[Any, "*batch H W 2"]
+    flow: Float[Any, "*batch H W 2"] | None = None
+
+
+class Clip(NamedTuple):
+    """T steps of events, and the body in the camera's axes at the start and after each step."""
+
+    events: Num[Any, "*batch T H W M"]
+    pose: Float[Any, "*batch T+1 24 3"]
+    translation: Float[Any, "*batch T+1 3"]
+    shape: Float[Any, "*batch 10"]
+    focal: Float[Any, "*batch"]
+    center: Float[Any, "*batch 2"]
+
+
+class Data(NamedTuple):
+    """A recording has no clips, and a step as long as its frames are apart."""
+
+    pairs: Lazy[Pair]
+    clips: Lazy[Clip] | None
+    step_seconds: float
+    fingerprint: str

@@ -1,0 +1,71 @@
+"""FlowNet learns without labels: its flow must carry one grey frame onto the next."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from ml_collections import ConfigDict
+
+from hpejax import losses, ops
+from hpejax.datasets import Lazy, stacked
+from hpejax.ops.randomness import uniforms
+from hpejax.protocols import Loss
+from hpejax.tasks.eventhpe.examples import Pair
+from hpejax.tasks.eventhpe.networks import Networks
+
+
+@dataclasses.dataclass(frozen=True)
+class Crops:
+    """Squares round a random event, mirrored, turned and reversed at random. A `side` of 0 keeps pairs whole."""
+
+    pairs: Lazy[Pair]
+    side: int
+    polarity: bool
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> Pair:
+        pairs = [self.pairs.fetch(row) for row in rows.tolist()]
+        return stacked([*map(self._crop, pairs, map(np.random.default_rng, seeds))] if self.side else pairs)
+
+    def _crop(self, pair: Pair, random: np.random.Generator) -> Pair:
+        sides = np.array(pair.events.shape[:2])
+        side, fired = min(self.side, *sides), np.flatnonzero(pair.events.ravel() != 0)
+        middle = np.unravel_index(random.choice(fired) if len(fired) else 0, pair.events.shape)[:2]
+        top, left = np.clip(middle + random.integers(-3 * side // 4, -side // 4, 2), 0, sides - side)
+        down, across, time = random.choice([1, -1], 3).tolist()
+        turns = random.integers(2)
+        events, grey = (
+            np.rot90(image[top : top + side, left : left + side][::down, ::across, ::time], turns) for image in pair[:2]
+        )
+        return Pair(events * time if self.polarity else events, grey)
+
+
+def flow_loss(networks: Networks, config: ConfigDict, variables: PyTree, pairs: Pair, key: PRNGKeyArray) -> Loss:
+    events, grey = networks.squashed(pairs.events), pairs.grey.astype(jnp.float32)
+    if config.augment.rotation or config.augment.zoom or config.augment.shift:
+        moved = _moved(key, jnp.concatenate([events, grey], axis=-1), config.augment)
+        events, grey = moved[..., :-2], moved[..., -2:]
+    scales, collections = networks.flow.apply(variables["flow"], events, train=True, mutable=["batch_stats"])
+    photometric, smoothness, weights = [], [], config.loss
+    heeded = jnp.where(jnp.any(events != 0, axis=-1), 1, weights.quiet_pixels)
+    for flow in [*scales[:-1], networks.at_full_size(scales[-1], events)]:
+        earlier, later = jnp.split(jax.image.resize(grey, flow.shape, "linear"), 2, axis=-1)
+        errors = losses.photometric(flow, earlier, later, epsilon=weights.grey_epsilon)
+        photometric.append(jnp.mean(errors * jax.image.resize(heeded, errors.shape, "linear")))
+        smoothness.append(weights.smoothness * losses.smoothness(flow, epsilon=weights.flow_epsilon).mean())
+    terms = {"photometric": jnp.stack(photometric).mean(), "smoothness": jnp.stack(smoothness).mean()}
+    return Loss.of(terms)._replace(collections=collections)
+
+
+def _moved(key: PRNGKeyArray, images: Float[Array, "B H W C"], augment: ConfigDict) -> Float[Array, "B H W C"]:
+    batch, height, width, _ = images.shape
+    turn, zoom, shift = (2 * share - 1 for share in uniforms(key, (batch,), (1,), (1,), (1, 2)))
+    sides = np.array([width, height])
+    x, y = (np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).reshape(-1, 2) - (sides - 1) / 2).T
+    cos, sin = ((1 + augment.zoom * zoom) * part(np.radians(augment.rotation) * turn) for part in (jnp.cos, jnp.sin))
+    points = jnp.stack([cos * x - sin * y, sin * x + cos * y], axis=-1) + (sides - 1) / 2
+    return ops.sample(images, points + augment.shift * shift * sides / 2).reshape(images.shape)

@@ -1,0 +1,108 @@
+"""The networks of a stored EventHPE model, and the pure functions that run them."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Num, PRNGKeyArray, PyTree
+
+from hpejax import body as bodies
+from hpejax import geometry
+from hpejax.errors import require
+from hpejax.models import FlowNet, ResNet, ShapeNet
+from hpejax.models.shapenet import Configuration, Subject
+from hpejax.skeletons.body_trees import SMPL
+from hpejax.tasks.eventhpe.examples import Clip
+
+
+class Start(NamedTuple):
+    """The body before the first step, and the camera in the pixels of the event frames."""
+
+    pose: Float[Any, "*batch 24 3"]
+    translation: Float[Any, "*batch 3"]
+    shape: Float[Any, "*batch S"]
+    focal: Float[Any, "*batch"]
+    center: Float[Any, "*batch 2"]
+
+    @classmethod
+    def of(cls, clips: Clip) -> Self:
+        return cls(clips.pose[:, 0], clips.translation[:, 0], clips.shape, clips.focal, clips.center)
+
+    def subject(self, body: bodies.Body) -> Subject:
+        basis = body.joints.shape_basis[: self.shape.shape[-1]]
+        rest = body.joints.template.T + jnp.einsum("bs,scj->bjc", self.shape, basis, precision="highest")
+        return Subject(rest, self.focal, self.center)
+
+
+def load_body(name: str) -> bodies.Body:
+    body = bodies.load(name)
+    require(body.parents == SMPL.parents, f"{name}: EventHPE takes a body with SMPL's 24 joints, not SMPL-X.")
+    return body
+
+
+@dataclasses.dataclass(frozen=True)
+class Networks:
+    flow: FlowNet
+    shape: ShapeNet
+    sees_flow: bool
+    bins: int
+    polarity: bool
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any]) -> Self:
+        flow, shape, events = spec["flow"], spec["shape"], spec["events"]
+        sizes = {f"events.{key}": events[key] for key in ("bins", "steps", "step_seconds")}
+        sizes |= {f"flow.{key}": flow[key] for key in ("width", "reach")} | {"shape.hidden": shape["hidden"]}
+        sizes |= {"shape.width": shape["width"], "shape.blocks": min(shape["blocks"], default=0)}
+        for key, size in sizes.items():
+            require(size > 0, f"--config.{key} must be positive.")
+        require(1 <= flow["decoders"] <= 4, "--config.flow.decoders must be from 1 to 4.")
+        require(
+            shape["joint_features"] >= 4 or not shape["joint_features"], "--config.shape.joint_features is too small."
+        )
+        backbone = ResNet(tuple(shape["blocks"]), shape["bottleneck"], shape["width"])
+        tracker = ShapeNet(backbone, SMPL.parents, shape["hidden"], shape["joint_features"])
+        return cls(FlowNet(**flow), tracker, shape["sees_flow"], events["bins"], events["polarity"])
+
+    def init(self, name: str, key: PRNGKeyArray) -> PyTree:
+        def array(*shape: int) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct((1, *shape), jnp.float32)
+
+        if name == "flow":
+            return self.flow.lazy_init(key, array(16, 16, self.bins))
+        start, subject = Configuration(array(24, 3, 3), array(3)), Subject(array(24, 3), array(), array(2))
+        inputs = array(1, 16, 16, self.bins), array(1, 16, 16, 2) if self.sees_flow else None, start, subject
+        return jax.jit(self.shape.init)(key, *jax.tree.map(lambda x: np.ones(x.shape, x.dtype), inputs))
+
+    def squashed(self, events: Num[Array, "*batch M"]) -> Float[Array, "*batch M"]:
+        """A strong edge fires dozens of events and a faint one a single one, yet both tell of the same motion."""
+        events = jnp.asarray(events, jnp.float32)
+        return 3 * events / (2 + jnp.abs(events)) if self.polarity else events
+
+    def flows(self, variables: PyTree, events: Num[Array, "*batch H W M"]) -> Float[Array, "*batch H W 2"]:
+        """The flow over each frame of events, in its pixels."""
+        frames = self.squashed(events).reshape(-1, *events.shape[-3:])
+        scales: Any = self.flow.apply(variables["flow"], frames)
+        return self.at_full_size(scales[-1], frames).reshape(*events.shape[:-1], 2)
+
+    def at_full_size(self, finest: Float[Array, "B h w 2"], events: Num[Array, "B H W M"]) -> Float[Array, "B H W 2"]:
+        factor, (batch, height, width, _) = 16 >> self.flow.decoders, finest.shape
+        larger = factor * jax.image.resize(finest, (batch, factor * height, factor * width, 2), "linear")
+        return larger[:, : events.shape[1], : events.shape[2]]
+
+    def track(
+        self,
+        variables: PyTree,
+        body: bodies.Body,
+        events: Num[Array, "B T H W M"],
+        flow: Float[Array, "B T H W 2"],
+        start: Start,
+        **options: Any,
+    ) -> Any:
+        """ShapeNet's `Configuration` after each step. `options` go to its `apply`."""
+        first = Configuration(geometry.rodrigues(start.pose), jnp.asarray(start.translation))
+        inputs = self.squashed(events), flow if self.sees_flow else None
+        return self.shape.apply(variables["shape"], *inputs, first, start.subject(body), **options)

@@ -1,0 +1,113 @@
+"""What following a recording gives, and the files that it can be saved as."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from etils import epath
+from jaxtyping import Float, UInt8
+
+from hpejax import body as bodies
+from hpejax import formats, viz
+from hpejax.errors import require
+from hpejax.formats.files import PathLike, choose_writer, write_bytes
+from hpejax.formats.video import write_video
+from hpejax.synthetic import Camera
+from hpejax.tasks.eventhpe.networks import Start
+
+_log = logging.getLogger(__name__)
+
+_LEAST_SHOWN_PIXELS = 400
+_LONGEST_SHOWN_FLOW = 0.04  # Of the image's side.
+
+
+class Step(NamedTuple):
+    """One step's events, summed at each of the sensor's pixels; and its flow, or else the body after it."""
+
+    events: Float[np.ndarray, "H W"]
+    flow: Float[Any, "H W 2"] | None
+    pose: Float[np.ndarray, "24 3"] | None = None
+    translation: Float[np.ndarray, "3"] | None = None
+
+
+class Track(NamedTuple):
+    """`steps` can be read once. `edges` are their bounds in the recording's microseconds."""
+
+    steps: Iterator[Step]
+    edges: range
+    camera: Camera
+    body: bodies.Body | None
+    start: Start | None
+
+    @property
+    def fps(self) -> float:
+        return 1e6 / self.edges.step
+
+    def vertices(self, moment: Step | Start) -> Float[np.ndarray, "V 3"]:
+        assert self.body
+        assert self.start
+        pose, translation = np.asarray(moment.pose), np.asarray(moment.translation)
+        return np.asarray(bodies.forward(self.body, pose, self.start.shape, translation=translation).vertices)
+
+
+def writer(path: PathLike, *, bodies: bool, can_track: bool) -> Callable[[Track, PathLike], None]:
+    """The one for this file's extension, if what it needs is tracked."""
+    writers = {".npz": _save_npz, ".obj": _save_obj, ".flo": _save_flo, ".gif": _save_video, ".mp4": _save_video}
+    save = choose_writer(path, writers)
+    cure = "Give the first frame's pose or keypoints as --start." if can_track else "This model has only a FlowNet."
+    require(bodies or save not in (_save_npz, _save_obj), f"--output={path} holds a body. {cure}")
+    require(not bodies or save is not _save_flo, f"--output={path} holds only flow, so leave out --start.")
+    return save
+
+
+def _save_npz(track: Track, path: PathLike) -> None:
+    assert track.body
+    assert track.start
+    moments = [(track.start.pose, track.start.translation), *((step.pose, step.translation) for step in track.steps)]
+    pose, translation = map(np.stack, zip(*moments, strict=True))
+    motion = formats.BodyMotion(pose, translation, track.start.shape, track.fps, "-y", not track.body.is_open)
+    formats.write_body_motion(path, motion, t_us=np.array(track.edges), focal=track.camera.focal)
+    _log.info("Wrote %d poses to %s.", len(pose), path)
+
+
+def _save_obj(track: Track, path: PathLike) -> None:
+    """A half turn about x gives the y-up axes that OBJ files are read in."""
+    assert track.body
+    assert track.start
+    files, faces = _numbered(path, len(track.edges)), np.asarray(track.body.faces)
+    formats.write_obj(files[0], track.vertices(track.start) * (1, -1, -1), faces)
+    for file, step in zip(files[1:], track.steps, strict=True):
+        formats.write_obj(file, track.vertices(step) * (1, -1, -1), faces)
+    _log.info("Wrote %s to %s.", files[0], files[-1].name)
+
+
+def _save_flo(track: Track, path: PathLike) -> None:
+    """Middlebury's format."""
+    files, header = _numbered(path, len(track.edges) - 1), b"PIEH" + np.array(track.camera.size, "<i4").tobytes()
+    for file, step in zip(files, track.steps, strict=True):
+        write_bytes(file, header + np.asarray(step.flow, "<f4").tobytes())
+    _log.info("Wrote %s to %s.", files[0], files[-1].name)
+
+
+def _save_video(track: Track, path: PathLike) -> None:
+    factor = -(-_LEAST_SHOWN_PIXELS // max(track.camera.size))
+
+    def picture(step: Step) -> UInt8[np.ndarray, "H W 3"]:
+        image = viz.event_image(step.events)
+        if track.body is None:
+            image = np.hstack([image, viz.flow_image(np.asarray(step.flow), _LONGEST_SHOWN_FLOW * max(image.shape))])
+            return image.repeat(factor, axis=0).repeat(factor, axis=1)
+        image, faces = image.repeat(factor, axis=0).repeat(factor, axis=1), np.asarray(track.body.faces)
+        return viz.with_meshes(image, track.vertices(step)[None], faces, track.camera.scaled(factor))
+
+    write_video(path, map(picture, track.steps), len(track.edges) - 1, track.fps)
+    _log.info("Wrote %s.", path)
+
+
+def _numbered(path: PathLike, count: int) -> list[epath.Path]:
+    """NAME_00000.EXT and on. Files of a longer series would pass for part of this one, so they are refused."""
+    base = epath.Path(path)
+    *files, beyond = (base.with_name(f"{base.stem}_{number:05d}{base.suffix}") for number in range(count + 1))
+    require(not beyond.exists(), f"{beyond} is of a longer series. Remove that series, or choose another --output.")
+    return files

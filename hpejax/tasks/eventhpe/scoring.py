@@ -1,0 +1,120 @@
+"""Scores of flow and of tracked bodies, beside zero flow and holding the start pose."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PyTree
+
+from hpejax import body as bodies
+from hpejax import devices, geometry, metrics, ops, viz
+from hpejax.datasets import Lazy
+from hpejax.protocols import Report
+from hpejax.skeletons.body_trees import SMPL
+from hpejax.synthetic import Camera
+from hpejax.tasks.eventhpe.examples import Clip, Data, Pair
+from hpejax.tasks.eventhpe.networks import Networks, Start
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_HIPS = (SMPL.joints.index("left_hip"), SMPL.joints.index("right_hip"))
+_NECK, _HEAD = SMPL.joints.index("neck"), SMPL.joints.index("head")
+_PIXELS_AT_ONCE = 2**18
+_SHOWN, _SHOWN_PIXELS = 4, 256
+
+Tallies = dict[str, tuple[Array, Array]]  # For each example, a sum and how many values are in it.
+
+
+def report(networks: Networks, variables: PyTree, body: bodies.Body, data: Data) -> Report:
+    variables = jax.device_put(variables, devices.replicated())
+    scores = _means(functools.partial(_flow_tallies, networks, variables), data.pairs)
+    pictures = {"flow": lambda: _flow_picture(networks, variables, data.pairs)}
+    if (clips := data.clips) and "shape" in variables:
+        scores = _means(functools.partial(_body_tallies, networks, variables, body), clips) | scores
+        scores["clips_scored"] = len(clips)
+        pictures["tracking"] = lambda: _tracking_picture(networks, variables, body, clips)
+    return Report(scores | {"pairs_scored": len(data.pairs)}, pictures)
+
+
+def _means(tally: Callable[[Any], Tallies], examples: Lazy[Any]) -> dict[str, float]:
+    size = jax.device_count() * max(_PIXELS_AT_ONCE // examples.fetch(0).events[..., 0].size, 1)
+    tallies = devices.map_batches(tally, examples.stacked, len(examples), batch_size=size)
+    return {key: float(sums.sum() / counts.sum()) for key, (sums, counts) in tallies.items() if counts.any()}
+
+
+@jax.jit(static_argnums=0)
+def _flow_tallies(networks: Networks, variables: PyTree, pairs: Pair) -> Tallies:
+    def tally(errors: Array) -> tuple[Array, Array]:
+        return jnp.nansum(errors, axis=(1, 2)), jnp.sum(~jnp.isnan(errors), axis=(1, 2))
+
+    predicted, grey, tallies = networks.flows(variables, pairs.events), pairs.grey.astype(jnp.float32), {}
+    for prefix, flow in (("", predicted), ("baseline_", jnp.zeros_like(predicted))):
+        differences = jnp.abs(grey[..., :1] - ops.warp(grey[..., 1:], flow))[..., 0]
+        tallies[f"{prefix}grey_error"] = tally(jnp.where(jnp.any(pairs.events != 0, axis=-1), differences, jnp.nan))
+        if pairs.flow is not None:
+            tallies[f"{prefix}flow_epe"] = tally(jnp.linalg.norm(flow - pairs.flow, axis=-1))
+    return tallies
+
+
+@jax.jit(static_argnums=0)
+def _bodies(networks: Networks, variables: PyTree, body: bodies.Body, clips: Clip) -> list[bodies.Posed]:
+    """After each step: the tracked body, the start's and the true one."""
+    tracked = networks.track(variables, body, clips.events, networks.flows(variables, clips.events), Start.of(clips))
+    true = bodies.forward(body, clips.pose, clips.shape[:, None], translation=clips.translation)
+    return [
+        bodies.forward_rotations(body, tracked.rotations, clips.shape[:, None], translation=tracked.translation),
+        jax.tree.map(lambda part: jnp.broadcast_to(part[:, :1], part[:, 1:].shape), true),
+        jax.tree.map(lambda part: part[:, 1:], true),
+    ]
+
+
+def _body_tallies(networks: Networks, variables: PyTree, body: bodies.Body, clips: Clip) -> Tallies:
+    tracked, held, true = _bodies(networks, variables, body, clips)
+    return _errors(tracked, true) | {f"baseline_{key}": tally for key, tally in _errors(held, true).items()}
+
+
+@jax.jit
+def _errors(posed: bodies.Posed, true: bodies.Posed) -> Tallies:
+    about_hips = metrics.joint_errors(posed.joints, true.joints, align="root", root=_HIPS)
+    head = jnp.linalg.norm(true.joints[..., _HEAD, :] - true.joints[..., _NECK, :], axis=-1, keepdims=True)
+    alignment = geometry.fit_similarity(posed.joints, true.joints)
+    errors = {
+        "mpjpe": 1000 * jnp.linalg.norm(posed.joints - true.joints, axis=-1),
+        "pa_mpjpe": 1000 * jnp.linalg.norm(alignment.apply(posed.joints) - true.joints, axis=-1),
+        "pel_mpjpe": 1000 * about_hips,
+        "pckh": about_hips < head,
+        "pve": 1000 * jnp.linalg.norm(alignment.apply(posed.vertices) - true.vertices, axis=-1),
+    }
+    return {key: (error.mean(axis=(1, 2)), jnp.ones(len(error))) for key, error in errors.items()}
+
+
+def _spread(examples: Lazy[Any]) -> Any:
+    return examples.stacked(np.unique(np.linspace(0, len(examples) - 1, _SHOWN).astype(int)))
+
+
+def _flow_picture(networks: Networks, variables: PyTree, examples: Lazy[Pair]) -> "Figure":
+    pairs = _spread(examples)
+    flows = {"flow": np.asarray(jax.jit(networks.flows)(variables, pairs.events))}
+    flows |= {} if pairs.flow is None else {"true flow": np.nan_to_num(pairs.flow.astype(np.float32))}
+    rows = {"grey": np.repeat(pairs.grey[..., :1], 3, axis=-1), "events": viz.event_image(pairs.events.sum(axis=-1))}
+    return viz.image_sheet(rows | dict(zip(flows, viz.flow_image(np.stack([*flows.values()])), strict=True)))
+
+
+def _tracking_picture(networks: Networks, variables: PyTree, body: bodies.Body, examples: Lazy[Clip]) -> "Figure":
+    clips = _spread(examples)
+    tracked, held, true = (np.asarray(posed.vertices[:, -1]) for posed in _bodies(networks, variables, body, clips))
+    side, factor = clips.events.shape[2], max(_SHOWN_PIXELS // clips.events.shape[2], 1)
+    camera = Camera((side, side), float(clips.focal[0])).scaled(factor)
+    last = viz.event_image(clips.events[:, -1].sum(axis=-1)).repeat(factor, axis=1).repeat(factor, axis=2)
+    rows = {
+        name: [
+            viz.with_meshes(image, mesh[None], np.asarray(body.faces), camera)
+            for image, mesh in zip(last, meshes, strict=True)
+        ]
+        for name, meshes in (("start", held), ("tracked", tracked), ("true", true))
+    }
+    return viz.image_sheet(rows, "The body at the end of a clip, over its last events")

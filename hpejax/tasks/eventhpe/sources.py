@@ -1,0 +1,136 @@
+"""Examples from renders, from MMHPSD and from recordings."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hpejax import datasets, synthetic
+from hpejax.body import Body
+from hpejax.datasets import Framing, Lazy, cache
+from hpejax.datasets.motions import Motions
+from hpejax.datasets.recordings import letterbox
+from hpejax.errors import require
+from hpejax.formats import Events, Recording, mmhpsd
+from hpejax.formats.events import Frame, grey_of
+from hpejax.tasks.eventhpe.examples import Clip, Data, Pair
+
+_THRESHOLDS = (0.12, 0.28)
+_NOISE = (0.0, 0.3)
+
+
+def rendered(motions: Motions, count: int, body: Body, events: Mapping[str, Any], *, test: bool) -> Data:
+    """One person in front of a still camera with MMHPSD's view. Test clips have other looks, and the true flow."""
+    side, steps, bins = events["size"], events["steps"], events["bins"]
+    framing, step = Framing(bins, events["polarity"]), round(1e6 * events["step_seconds"])
+    camera = synthetic.Camera((side, side), mmhpsd.FOCAL * side / mmhpsd.SIDE)
+    staging = synthetic.Staging(camera, frames=steps * bins + 1, fps=1e6 * bins / step)
+    numbers = np.arange(staging.frames)
+    ends = numbers[::bins]
+
+    def render(index: int) -> dict[str, np.ndarray]:
+        random = np.random.default_rng([test, index])
+        scene = staging.draw(body, motions.source, random)
+        grey = grey_of(scene.images(numbers))
+        sensor = synthetic.EventSensor(random.uniform(*_THRESHOLDS), noise=random.uniform(*_NOISE))
+        pieces = list(sensor.watch(map(Frame, (numbers * step // bins).tolist(), grey), random))
+        packets = [Events.joined(pieces[end : end + bins]) for end in ends[:-1]]
+        frames = np.stack(
+            [framing.frame(part, n * step, (n + 1) * step, camera.size) for n, part in enumerate(packets)]
+        )
+        pose, shape, translation, _ = scene.actors[0]
+        row = {"events": frames.astype(np.int8), "grey": grey[ends]}
+        if test:
+            on_body = scene.labels(ends[:-1]).person[..., None] == 0
+            row["flow"] = np.where(on_body, scene.flow(ends[:-1], ends[1:]), np.nan).astype(np.float16)
+        return row | {"pose": pose[ends], "translation": translation[ends], "shape": shape}
+
+    settings = f"{motions.fingerprint} {sorted(events.items())} {test}"
+    rows = cache.rendered(render, count, settings, unit="clip")
+
+    def pair(index: int) -> Pair:
+        row, at = divmod(index, steps)
+        grey = np.moveaxis(rows["grey"][row, at : at + 2], 0, -1)
+        return Pair(rows["events"][row, at], grey, rows["flow"][row, at] if test else None)
+
+    def clip(row: int) -> Clip:
+        parts = (rows[name][row] for name in ("events", "pose", "translation", "shape"))
+        return Clip._make([*parts, np.float32(camera.focal), camera.center])
+
+    return Data(Lazy(count * steps, pair), Lazy(count, clip), events["step_seconds"], f"{count} {settings}")
+
+
+def of_mmhpsd(takes: Sequence[mmhpsd.Take], body: Body, events: Mapping[str, Any], *, test: bool) -> Data:
+    """Every stretch that has all its files. Test examples do not overlap."""
+    root, steps, span = takes[0].root, events["steps"], round(events["step_seconds"] * mmhpsd.FPS)
+    require(
+        not body.is_open,
+        f"{root}: MMHPSD's labels are SMPL's, whose shapes mean something else to the open body. "
+        "Give your licensed SMPL file as --config.body (or --body).",
+    )
+    require(
+        (events["size"], events["bins"], events["polarity"]) == (mmhpsd.SIDE, span * mmhpsd.BINS, False),
+        f"{root}: MMHPSD's event frames have 256 pixels, no polarity and 4 bins in 1/15 s. Use the variant :paper.",
+    )
+    pairs, clips = [], []
+    for take in takes:
+        packets, grey, labelled = map(take.frames, ("events", "grey", "label"))
+        pairs += [(take, first) for first in _starts(packets, grey, span, span, overlap=not test)]
+        clips += [(take, first) for first in _starts(packets, labelled, span, steps * span, overlap=not test)]
+    require(
+        pairs and clips,
+        f"{root}: no sequence has {steps * span + 1} frames in a row with events, images and poses. "
+        f"MMHPSD holds {mmhpsd.EXPECTED}.",
+    )
+
+    def frame(take: mmhpsd.Take, first: int) -> np.ndarray:
+        return np.concatenate([take.events(first + offset) for offset in range(span)], axis=-1).astype(np.int8)
+
+    def pair(index: int) -> Pair:
+        take, first = pairs[index]
+        return Pair(frame(take, first), np.stack([take.grey(first), take.grey(first + span)], axis=-1))
+
+    def clip(index: int) -> Clip:
+        take, first = clips[index]
+        ends = range(first, first + steps * span + 1, span)
+        frames, labels = np.stack([frame(take, end) for end in ends[:-1]]), datasets.stacked([*map(take.label, ends)])
+        center = np.full(2, mmhpsd.CENTER, np.float32)
+        return Clip(frames, labels.pose, labels.translation, labels.shape[0], np.float32(mmhpsd.FOCAL), center)
+
+    listing = np.array([f"{take.name} {first}" for take, first in pairs + clips])
+    return Data(Lazy(len(pairs), pair), Lazy(len(clips), clip), span / mmhpsd.FPS, datasets.fingerprint(listing))
+
+
+def _starts(packets: set[int], ends: set[int], span: int, length: int, *, overlap: bool) -> Iterator[int]:
+    """The frames that have `length` packets after them, and an end every `span` frames."""
+    free = 0
+    for first in sorted(packets):
+        whole = packets >= set(range(first, first + length)) and ends >= set(range(first, first + length + 1, span))
+        if whole and (overlap or first >= free):
+            free = first + length
+            yield first
+
+
+def of_recording(recording: Recording, events: Mapping[str, Any]) -> Data:
+    """A pair from each grey frame to the next."""
+    times = [frame.t for frame in recording.frames()]
+    require(len(times) > 1, f"{recording.name}: FlowNet learns from grey frames, but it has {len(times)}.")
+    require(np.all(np.diff(times) > 0), f"{recording.name}: its grey frames are not in order of time.")
+    require(
+        times[0] < recording.last and recording.first < times[-1],
+        f"{recording.name}: its events and grey frames do not overlap in time. Check their units.",
+    )
+
+    def rows() -> Iterator[dict[str, np.ndarray]]:
+        frames = Framing(events["bins"], events["polarity"]).frames(recording, times)
+        for frame, (earlier, later) in zip(frames, itertools.pairwise(recording.frames()), strict=True):
+            grey = letterbox(np.stack([earlier.grey, later.grey], axis=-1).astype(np.float32), events["size"])
+            frame = letterbox(frame, events["size"])
+            yield {"events": np.asarray(frame, np.float16), "grey": np.round(np.asarray(grey)).astype(np.uint8)}
+
+    settings = np.array([events[key] for key in ("size", "bins", "polarity")])
+    identity = datasets.fingerprint([np.array(times), recording.counts, settings, next(rows())])
+    arrays = cache.cached("frame", identity, len(times) - 1, rows(), unit="pair")
+    pairs = Lazy(len(times) - 1, lambda row: Pair(arrays["events"][row], arrays["grey"][row]))
+    return Data(pairs, None, float(np.median(np.diff(times))) / 1e6, identity)
