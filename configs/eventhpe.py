@@ -31,20 +31,20 @@ def get_config(variant: str = "") -> ConfigDict:
     config.augment = ConfigDict({"crop": 48, "rotation": 0.0, "zoom": 0.0, "shift": 0.0, "flips": True})
 
     # A width is a multiple of the published one.
-    config.flow = ConfigDict({"width": 0.5, "decoders": 3, "reach": 8.0})
+    config.flow = ConfigDict({"width": 0.5, "decoders": 3, "reach": 6.0})
     config.shape = ConfigDict({"width": 0.125, "blocks": (1, 1, 1), "bottleneck": False, "hidden": 128})
-    config.shape.update(joint_features=96, sees_flow=True)
+    config.shape.update(joint_features=96, sees_flow=True, shrink=2)
 
     loss = config.loss = ConfigDict()
-    loss.update(smoothness=0.5, grey_epsilon=4.0, flow_epsilon=0.1)  # Charbonnier's, in grey levels and pixels.
-    loss.quiet_pixels = 0.1  # The photometric weight of pixels without events.
-    loss.update(translation=1.0, pose=0.2, joints_3d=1.0, joints_2d=1.0, coherence=0.01)
+    loss.update(smoothness=1.0, grey_epsilon=8.0, flow_epsilon=0.2)  # Charbonnier's, in grey levels and pixels.
+    loss.quiet_pixels = 0.0  # The photometric weight of pixels without events.
+    loss.update(translation=0.3, pose=0.02, joints_3d=1.0, joints_2d=1.0, coherence=0.01)
     loss.published = False  # Squared distances, with joints placed by the predicted translation.
     loss.vertices = 100  # About how many the coherence term takes; 0 for all.
 
-    optimizer = {"name": "adamw", "learning_rate": 3e-3, "weight_decay": 0.05, "clip_norm": 1.0}
+    optimizer = {"name": "muon", "learning_rate": 2e-3, "weight_decay": 0.05, "clip_norm": 1.0}
     optimizer |= {"schedule": "one_cycle", "drops": (0.1,)}
-    config.flow_optimizer, config.optimizer = ConfigDict(optimizer), ConfigDict(optimizer)
+    config.flow_optimizer, config.optimizer = ConfigDict(optimizer | {"name": "adamw", "learning_rate": 8e-3}), ConfigDict(optimizer)
     return with_variant(config, variant, {"smoke": _smoke, "cmu": _cmu, "paper": _paper})
 
 
@@ -68,7 +68,7 @@ def _paper(config: ConfigDict) -> None:
     config.events.update(size=256, polarity=False)
     config.augment.update(crop=0, rotation=20.0, zoom=0.3, shift=0.2, flips=False)
     config.flow.update(width=1.0, decoders=4, reach=256.0)
-    config.shape.update(width=1.0, blocks=(3, 4, 6, 3), bottleneck=True, hidden=2048, joint_features=0)
+    config.shape.update(width=1.0, blocks=(3, 4, 6, 3), bottleneck=True, hidden=2048, joint_features=0, shrink=1)
     config.loss.update(smoothness=0.5, grey_epsilon=1e-3, flow_epsilon=1e-3, quiet_pixels=1.0)
     config.loss.update(translation=1.0, pose=10.0, joints_3d=1.0, joints_2d=10.0, coherence=0.1)
     config.loss.update(published=True, vertices=0)

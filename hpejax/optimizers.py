@@ -2,6 +2,7 @@
 
 import jax
 import optax
+from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
 from hpejax.errors import UserError, require, suggestion
@@ -12,7 +13,7 @@ def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformati
 
     Keys of `config`:
         name: "adamw" decays weight matrices apart from the gradient; "adam", and "sgd" with momentum 0.9, add L2
-            decay to every gradient.
+            decay to every gradient; "muon" orthogonalises the steps of kernels, and is Adam for the rest.
         learning_rate, weight_decay: as usual.
         schedule: "one_cycle" rises over the first 5% of the stage and falls to 0; "cosine" only falls;
             "steps" divides the rate by 10 at each fraction of the stage in `drops`.
@@ -22,6 +23,7 @@ def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformati
     optimizers = {
         "adam": optax.chain(optax.add_decayed_weights(config.weight_decay), optax.adam(rate)),
         "sgd": optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(rate, momentum=0.9)),
+        "muon": optax.contrib.muon(rate, weight_decay=config.weight_decay, consistent_rms=0.2, muon_weight_dimension_numbers=_as_matrices),
         "adamw": optax.adamw(
             rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)
         ),
@@ -29,6 +31,13 @@ def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformati
     require(config.name in optimizers, f"No optimizer is named {config.name}. {suggestion(config.name, optimizers)}")
     clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
     return optax.chain(clip, optimizers[config.name])
+
+
+def _as_matrices(params: PyTree) -> PyTree:
+    """Each kernel as a matrix from all its inputs to its outputs."""
+    return jax.tree.map(
+        lambda x: optax.contrib.MuonDimensionNumbers(tuple(range(x.ndim - 1)), -1) if x.ndim > 1 else None, params
+    )
 
 
 def _schedule(config: ConfigDict, steps: int) -> optax.Schedule:

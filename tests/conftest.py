@@ -23,6 +23,7 @@ def shared_compilations(tmp_path_factory):
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        patch.setenv("HPEJAX_CACHE", str(tmp_path_factory.mktemp("rendered")))
         for name, value in settings.items():
             jax.config.update(name, value)
             patch.setenv(name.upper(), str(value))

@@ -82,6 +82,11 @@ def examples():
         ops.subject_box: ({"keypoints": 50 * positive(4, 3), "image_size": 50 * positive(2)}, {}),
         ops.crop_keypoints: ({"keypoints": positive(5, 3), "box": box}, {"size": (4, 5)}),
         ops.crop_image: ({"image": normal(4, 5, 2), "box": box}, {"size": (2, 3)}),
+        ops.event_frames: (
+            {"t": (9 * positive(6)).astype(int), "x": (5 * positive(6)).astype(int), "y": (4 * positive(6)).astype(int)}
+            | {"weights": normal(6), "edges": np.tile([0, 4, 8], (*BATCH, 1))},
+            {"size": (4, 5)},
+        ),
         losses.joint_distance: (pair, {}),
         losses.joint_squared_distance: (pair, {}),
         losses.joint_l1: (pair, {}),

@@ -12,8 +12,12 @@ from hpejax import geometry, ops
 from hpejax.models.resnet import ResNet
 
 _IDENTITY_6D = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-_STEP_METRES = 0.1  # About how far a joint moves in a step; the unit that the network sees motion in.
+_STEP_METRES, _STEP_RADIANS = 0.1, 0.1  # About a step's motion, and so the units of the outputs.
 _NEAREST_METRES = 0.3
+_PERIODS = 4
+# Along a bone in its lengths, and across it in metres.
+_GRID = np.stack(np.meshgrid([0, 0.4, 0.8, 1.2], np.linspace(-0.24, 0.24, 9), [0]), axis=-1).reshape(-1, 3)
+_SHORTEST_GRID = 0.2  # Metres.
 
 
 class Configuration(NamedTuple):
@@ -74,7 +78,8 @@ class ShapeNet(nn.Module):
             self.parents, self.joint_features, name="step"
         )
         _, orientations = geometry.forward_kinematics(start.rotations, subject.rest, self.parents)
-        turned = step((memory, start._replace(rotations=orientations)), (pooled, maps[:2], flow), subject)[1]
+        evidence = _evidence(events, flow)
+        turned = step((memory, start._replace(rotations=orientations)), (pooled, maps[0], evidence), subject)[1]
         above = turned.rotations[:, :, np.array(self.parents)].at[:, :, 0].set(jnp.eye(3))
         return turned._replace(rotations=_compose(above.mT, turned.rotations))
 
@@ -88,22 +93,26 @@ class _PooledStep(nn.Module):
         memory, body = state
         memory, output = nn.GRUCell(pooled.shape[-1])(memory, pooled)
         turns = _head(6 * body.rotations.shape[1], "turns")(output + pooled).reshape(len(pooled), -1, 6)
-        body = _advanced(body, turns, _head(3, "shift")(output + pooled))
+        shift = _STEP_METRES * _head(3, "shift")(output + pooled)
+        body = Configuration(_compose(_turn(turns), body.rotations), body.translation + shift)
         return (memory, body), body
 
 
 class _GuidedStep(nn.Module):
-    """Its rotations and increments are in the camera's axes, where a bone's turn follows from the flow at its ends."""
+    """Its rotations are each joint's in the camera's axes.
+
+    A bone looks at a grid that lies along it in the image, and turns in that grid's axes. So what is learnt of one
+    bone at one angle holds for all.
+    """
 
     parents: tuple[int, ...]
     features: int
 
     @nn.compact
-    def __call__(
-        self, state: State, seen: tuple[Array, list[Array], Array | None], subject: Subject
-    ) -> tuple[State, Configuration]:
-        (memory, body), (pooled, maps, flow) = state, seen
-        clues = self._clues(jax.lax.stop_gradient(body), maps, flow, subject)
+    def __call__(self, state: State, seen: tuple[Array, Array, Array], subject: Subject) -> tuple[State, Configuration]:
+        (memory, body), (pooled, features, evidence) = state, seen
+        body = jax.lax.stop_gradient(body)  # Each step answers for its own error, as the later ones can mend it.
+        clues, axes = self._clues(body, features, evidence, subject)
         batch, joints, _ = clues.shape
         identities = self.param("joints", nn.initializers.normal(0.3), (joints, self.features))
         local = nn.gelu(nn.Dense(self.features)(clues) + identities)
@@ -113,34 +122,50 @@ class _GuidedStep(nn.Module):
         memory, output = nn.GRUCell(pooled.shape[-1])(memory, nn.LayerNorm()(summary))
         context = nn.Dense(joints * (self.features // 4))(output + summary).reshape(batch, joints, -1)
         local += nn.gelu(nn.Dense(self.features)(nn.LayerNorm()(jnp.concatenate([local, context], axis=-1))))
-        shift = _head(3, "shift")(jnp.concatenate([output, local.mean(axis=1), local[:, 0]], axis=-1))
-        body = _advanced(body, _head(6, "turns")(local), shift)
+
+        # What is seen is simplest in the grid's axes, and what bodies tend to do in the joint's own.
+        in_grid, own, shifts, votes = jnp.split(_head(16, "increments")(local), [6, 12, 15], axis=-1)
+        rotations = _compose(_compose(axes, _compose(_turn(in_grid), axes.mT)), _compose(body.rotations, _turn(own)))
+        shift = jnp.sum(jax.nn.softmax(votes, axis=1) * geometry.rotate(axes, shifts[:, :, None])[:, :, 0], axis=1)
+        body = Configuration(rotations, body.translation + _STEP_METRES * (shift + _head(3, "shift")(output)))
         return (memory, body), body
 
-    def _clues(self, body: Configuration, maps: list[Array], flow: Array | None, subject: Subject) -> Array:
-        """For each joint: how it lies, and what shows along the bone from it to its last child."""
+    def _clues(self, body: Configuration, features: Array, evidence: Array, subject: Subject) -> tuple[Array, Array]:
+        """For each joint: how its bone lies and what shows round it; and the axes of its grid."""
         parents, count = np.array(self.parents), len(self.parents)
         ancestry = np.linalg.inv(np.eye(count) - (parents[:, None] == np.arange(count)))[:, 1:]
-        offsets = (subject.rest - subject.rest[:, parents])[:, 1:, None]
-        placed = jnp.einsum("jk,bkc->bjc", ancestry, geometry.rotate(body.rotations[:, parents[1:]], offsets)[:, :, 0])
-        bones = placed[:, [max([joint, *np.flatnonzero(parents == joint)]) for joint in range(count)]] - placed
-        pelvis = (subject.rest[:, 0] + body.translation)[:, None, None]
-        probes = pelvis + placed[:, :, None] + np.array([[0.0], [0.5], [1.0]]) * bones[:, :, None]
-        pixels, depth = subject.project(probes), jnp.maximum(probes[..., 2:], _NEAREST_METRES)
+        above = body.rotations[:, parents]
+        offsets = geometry.rotate(above, (subject.rest - subject.rest[:, parents])[:, :, None])[:, :, 0]
+        placed = jnp.einsum("jk,bkc->bjc", ancestry, offsets[:, 1:])
+        # A bone leads to the last child. A joint without one prolongs the bone before it.
+        bones = offsets[:, [max([joint, *np.flatnonzero(parents == joint)]) for joint in range(count)]]
+        angle = jnp.arctan2(bones[..., 1:2], bones[..., :1])
+        axes = geometry.rodrigues(angle * jnp.array([0.0, 0.0, 1.0]))
+
+        joints = (subject.rest[:, 0] + body.translation)[:, None] + placed
+        length = jnp.linalg.norm(bones[..., :2], axis=-1)[..., None, None]
+        grid = _GRID * jnp.where(np.arange(3) == 0, jnp.maximum(length, _SHORTEST_GRID), 1)
+        pixels = subject.project(joints[:, :, None] + geometry.rotate(axes, grid))
+        depth = jnp.maximum(joints[..., 2:], _NEAREST_METRES)
 
         def at(image: Array, points: Array) -> Array:
             return ops.sample(image, points.reshape(len(points), -1, 2)).reshape(*points.shape[:-1], -1)
 
-        clues = [2 * placed, 3 * bones, body.rotations, 3 * (probes[..., :2] / depth)[:, :, 0], 3 / depth[:, :, 0]]
-        clues += [at(maps[0], pixels[:, :, ::2] / 4), at(maps[-1], pixels[:, :, 1] / (2 << len(maps)))]
-        if flow is not None:
-            motion = at(flow, pixels) * depth / subject.focal[:, None, None, None]
-            stretch = jnp.pad(motion[:, :, 2] - motion[:, :, 0], [(0, 0), (0, 0), (0, 1)])
-            squared = jnp.sum(bones**2, axis=-1, keepdims=True) + 0.01
-            # The turn that would explain the flow, and the shortening that tells of one in depth.
-            turn = jnp.concatenate([jnp.cross(bones, stretch), stretch * bones[..., 2:]], axis=-1) / squared
-            clues += [motion / _STEP_METRES, 3 * turn]
-        return jnp.concatenate([clue.reshape(*placed.shape[:2], -1) for clue in clues], axis=-1)
+        fired, flow = jnp.split(at(evidence, pixels), [_PERIODS], axis=-1)
+        clues = [fired, at(features, pixels.mean(axis=2) / 4), 3 * joints[..., :2] / depth, 3 / depth, axes[..., :2, 0]]
+        lie = jnp.concatenate([body.rotations.mT, 3 * bones[:, :, None], 2 * placed[:, :, None]], axis=2)
+        clues += [geometry.rotate(axes.mT, lie), 2 * (_compose(above.mT, body.rotations) - jnp.eye(3)).at[:, 0].set(0)]
+        if flow.size:
+            motion = flow * (depth / subject.focal[:, None, None] / _STEP_METRES)[..., None]
+            clues.append(geometry.rotate(axes.mT, jnp.pad(motion, [(0, 0)] * 3 + [(0, 1)]))[..., :2])
+        return jnp.concatenate([clue.reshape(*placed.shape[:2], -1) for clue in clues], axis=-1), axes
+
+
+def _evidence(events: Float[Array, "B T H W M"], flow: Float[Array, "B T H W 2"] | None) -> Float[Array, "B T H W C"]:
+    """How much fired in each of a few periods of the step, and then the flow."""
+    periods = np.linspace(0, _PERIODS, events.shape[-1], endpoint=False).astype(int)
+    fired = jnp.sqrt(jnp.abs(events) @ np.eye(_PERIODS, dtype=np.float32)[periods])
+    return fired if flow is None else jnp.concatenate([fired, flow], axis=-1)
 
 
 def _head(features: int, name: str) -> nn.Dense:
@@ -148,9 +173,8 @@ def _head(features: int, name: str) -> nn.Dense:
     return nn.Dense(features, kernel_init=nn.initializers.zeros, name=name)
 
 
-def _advanced(body: Configuration, turns: Float[Array, "B J 6"], shift: Float[Array, "B 3"]) -> Configuration:
-    increments = geometry.rotation_from_6d(jnp.array(_IDENTITY_6D) + _STEP_METRES * turns)
-    return Configuration(_compose(increments, body.rotations), body.translation + _STEP_METRES * shift)
+def _turn(outputs: Float[Array, "*batch 6"]) -> Float[Array, "*batch 3 3"]:
+    return geometry.rotation_from_6d(jnp.array(_IDENTITY_6D) + _STEP_RADIANS * outputs)
 
 
 def _compose(after: Float[Array, "*batch 3 3"], before: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 3 3"]:

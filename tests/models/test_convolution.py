@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import correlate
 
-from hpejax.models.convolution import convolve_natively, convolve_on_cpu
+from hpejax.models.convolution import convolve_natively, convolve_on_cpu, convolve_upsampling
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,12 @@ def test_the_cpu_forms_give_the_native_values_and_gradients(random, window, stri
         correlate(x[0, ..., channel], kernel[..., channel, 0], mode="constant") for channel in range(kernel.shape[-2])
     )
     np.testing.assert_allclose(fast[0][0, ..., 0], direct[tuple(slice(None, None, s) for s in strides)], atol=1e-4)
+
+
+def test_upsampling_is_a_transposed_convolution(random):
+    x, kernel = random.normal(size=(2, 5, 4, 3)).astype("f"), random.normal(size=(3, 3, 3, 2)).astype("f")
+    expected = np.zeros((2, 11, 9, 2))
+    for row, column in np.ndindex(3, 3):
+        expected[:, row : row + 9 : 2, column : column + 7 : 2] += x @ kernel[2 - row, 2 - column]
+    with jax.default_matmul_precision("highest"):
+        np.testing.assert_allclose(convolve_upsampling(x, kernel), expected[:, 1:, 1:], atol=1e-5)

@@ -15,6 +15,8 @@ from hpejax.protocols import Loss
 from hpejax.tasks.eventhpe.examples import Pair
 from hpejax.tasks.eventhpe.networks import Networks
 
+_RIVALS = 3
+
 
 @dataclasses.dataclass(frozen=True)
 class Crops:
@@ -28,10 +30,14 @@ class Crops:
         return len(self.pairs)
 
     def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> Pair:
-        pairs = [self.pairs.fetch(row) for row in rows.tolist()]
-        return stacked([*map(self._crop, pairs, map(np.random.default_rng, seeds))] if self.side else pairs)
+        if not self.side:
+            return self.pairs.stacked(rows)
+        return stacked([*map(self._crop, rows.tolist(), map(np.random.default_rng, seeds))])
 
-    def _crop(self, pair: Pair, random: np.random.Generator) -> Pair:
+    def _crop(self, row: int, random: np.random.Generator) -> Pair:
+        # Fast motion is rare, and is where most of the error lies. So a busier pair may take this one's place.
+        rivals = map(self.pairs.fetch, [row, *random.integers(len(self), size=_RIVALS).tolist()])
+        pair = max(rivals, key=lambda pair: np.count_nonzero(pair.events) * random.random())
         sides = np.array(pair.events.shape[:2])
         side, fired = min(self.side, *sides), np.flatnonzero(pair.events.ravel() != 0)
         middle = np.unravel_index(random.choice(fired) if len(fired) else 0, pair.events.shape)[:2]

@@ -31,11 +31,6 @@ class Start(NamedTuple):
     def of(cls, clips: Clip) -> Self:
         return cls(clips.pose[:, 0], clips.translation[:, 0], clips.shape, clips.focal, clips.center)
 
-    def subject(self, body: bodies.Body) -> Subject:
-        basis = body.joints.shape_basis[: self.shape.shape[-1]]
-        rest = body.joints.template.T + jnp.einsum("bs,scj->bjc", self.shape, basis, precision="highest")
-        return Subject(rest, self.focal, self.center)
-
 
 def load_body(name: str) -> bodies.Body:
     body = bodies.load(name)
@@ -48,6 +43,7 @@ class Networks:
     flow: FlowNet
     shape: ShapeNet
     sees_flow: bool
+    shrink: int
     bins: int
     polarity: bool
 
@@ -55,8 +51,8 @@ class Networks:
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
         flow, shape, events = spec["flow"], spec["shape"], spec["events"]
         sizes = {f"events.{key}": events[key] for key in ("bins", "steps", "step_seconds")}
-        sizes |= {f"flow.{key}": flow[key] for key in ("width", "reach")} | {"shape.hidden": shape["hidden"]}
-        sizes |= {"shape.width": shape["width"], "shape.blocks": min(shape["blocks"], default=0)}
+        sizes |= {f"flow.{key}": flow[key] for key in ("width", "reach")} | {"shape.blocks": min(shape["blocks"], default=0)}
+        sizes |= {f"shape.{key}": shape[key] for key in ("width", "hidden", "shrink")}
         for key, size in sizes.items():
             require(size > 0, f"--config.{key} must be positive.")
         require(1 <= flow["decoders"] <= 4, "--config.flow.decoders must be from 1 to 4.")
@@ -65,7 +61,7 @@ class Networks:
         )
         backbone = ResNet(tuple(shape["blocks"]), shape["bottleneck"], shape["width"])
         tracker = ShapeNet(backbone, SMPL.parents, shape["hidden"], shape["joint_features"])
-        return cls(FlowNet(**flow), tracker, shape["sees_flow"], events["bins"], events["polarity"])
+        return cls(FlowNet(**flow), tracker, shape["sees_flow"], shape["shrink"], events["bins"], events["polarity"])
 
     def init(self, name: str, key: PRNGKeyArray) -> PyTree:
         def array(*shape: int) -> jax.ShapeDtypeStruct:
@@ -93,16 +89,22 @@ class Networks:
         larger = factor * jax.image.resize(finest, (batch, factor * height, factor * width, 2), "linear")
         return larger[:, : events.shape[1], : events.shape[2]]
 
+    def shrunk(self, events: Num[Array, "B T H W M"], flow: Float[Array, "B T H W 2"]) -> Float[Array, "B T h w M+2"]:
+        """What ShapeNet looks at: events, then flow, averaged over cells of `shrink` pixels and measured in them."""
+        frames, size = jnp.concatenate([self.squashed(events), flow / self.shrink], axis=-1), self.shrink
+        height, width = (side // size * size for side in frames.shape[2:4])
+        return sum(frames[:, :, y:height:size, x:width:size] for y in range(size) for x in range(size)) / size**2
+
+    def subject(self, body: bodies.Body, start: Start) -> Subject:
+        """With the camera of the `shrunk` frames."""
+        basis = body.joints.shape_basis[: start.shape.shape[-1]]
+        rest = body.joints.template.T + jnp.einsum("bs,scj->bjc", start.shape, basis, precision="highest")
+        return Subject(rest, start.focal / self.shrink, (start.center + 0.5) / self.shrink - 0.5)
+
     def track(
-        self,
-        variables: PyTree,
-        body: bodies.Body,
-        events: Num[Array, "B T H W M"],
-        flow: Float[Array, "B T H W 2"],
-        start: Start,
-        **options: Any,
+        self, variables: PyTree, body: bodies.Body, frames: Float[Array, "B T h w M+2"], start: Start, **options: Any
     ) -> Any:
-        """ShapeNet's `Configuration` after each step. `options` go to its `apply`."""
+        """ShapeNet's `Configuration` after each step of `shrunk` frames. `options` go to its `apply`."""
         first = Configuration(geometry.rodrigues(start.pose), jnp.asarray(start.translation))
-        inputs = self.squashed(events), flow if self.sees_flow else None
-        return self.shape.apply(variables["shape"], *inputs, first, start.subject(body), **options)
+        inputs = frames[..., :-2], frames[..., -2:] if self.sees_flow else None
+        return self.shape.apply(variables["shape"], *inputs, first, self.subject(body, start), **options)

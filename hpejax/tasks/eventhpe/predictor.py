@@ -151,7 +151,7 @@ def _follow(
     networks: Networks, variables: PyTree, body: bodies.Body, events: Num[Array, "B T S S M"], start: Start
 ) -> Tracked:
     flow = networks.flows(variables, events)
-    rotations, translation = networks.track(variables, body, events, flow, start)
+    rotations, translation = networks.track(variables, body, networks.shrunk(events, flow), start)
     return Tracked(geometry.axis_angle_from_rotation(rotations), translation, flow)
 
 

@@ -63,7 +63,8 @@ def _flow_tallies(networks: Networks, variables: PyTree, pairs: Pair) -> Tallies
 @jax.jit(static_argnums=0)
 def _bodies(networks: Networks, variables: PyTree, body: bodies.Body, clips: Clip) -> list[bodies.Posed]:
     """After each step: the tracked body, the start's and the true one."""
-    tracked = networks.track(variables, body, clips.events, networks.flows(variables, clips.events), Start.of(clips))
+    frames = networks.shrunk(clips.events, networks.flows(variables, clips.events))
+    tracked = networks.track(variables, body, frames, Start.of(clips))
     true = bodies.forward(body, clips.pose, clips.shape[:, None], translation=clips.translation)
     return [
         bodies.forward_rotations(body, tracked.rotations, clips.shape[:, None], translation=tracked.translation),

@@ -1,17 +1,17 @@
 """ShapeNet learns from labelled clips, with FlowNet held fixed."""
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, Num, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import body as bodies
 from hpejax import devices, geometry, losses
 from hpejax.datasets import Lazy, stacked
+from hpejax.ops.randomness import uniforms
 from hpejax.protocols import Loss
 from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import SMPL
@@ -22,58 +22,57 @@ _MOST_KEPT_BYTES = 2**31
 _COHERENCE_THRESHOLD = 4 / 256  # Of the image's side.
 _TWINS = list(Skeleton.from_names(SMPL.joints).mirror)
 
-Batch = tuple[Clip, Float[Array, "B T H W 2"] | None]
-
 
 class Clips:
-    """Clips with their flow, mirrored at random. Flow that would not fit in memory is left to each step."""
+    """Labelled clips. If there is room, FlowNet runs once over them all, and its `shrunk` frames replace the events."""
 
-    def __init__(self, clips: Lazy[Clip], networks: Networks, variables: PyTree, *, flips: bool) -> None:
-        self._clips, self._flips, self._polarity, self._flows = clips, flips, networks.polarity, None
-        if 4 * len(clips) * math.prod(clips.fetch(0).events.shape[:-1]) <= _MOST_KEPT_BYTES:
-            flows = jax.jit(lambda variables, events: networks.flows(variables, events).astype(jnp.float16))
-            self._flows = devices.map_batches(
-                functools.partial(flows, {"flow": variables["flow"]}),
-                lambda rows: clips.stacked(rows).events,
-                len(clips),
-                batch_size=2,
+    def __init__(self, clips: Lazy[Clip], networks: Networks, variables: PyTree) -> None:
+        self._clips, self._frames = clips, None
+        prepare = jax.jit(functools.partial(_prepared, networks))
+        if 2 * len(clips) * prepare.eval_shape(variables, clips.stacked(np.arange(1)).events).size <= _MOST_KEPT_BYTES:
+            flownet = jax.device_put({"flow": variables["flow"]}, devices.replicated())
+            self._frames = devices.map_batches(
+                functools.partial(prepare, flownet), lambda rows: clips.stacked(rows).events, len(clips), batch_size=2
             )
 
     def __len__(self) -> int:
         return len(self._clips)
 
-    def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> Batch:
-        return stacked([self._example(row, seed) for row, seed in zip(rows.tolist(), seeds.tolist(), strict=True)])
+    def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> Clip:
+        if self._frames is None:
+            return self._clips.stacked(rows)
+        return stacked([self._clips.fetch(row)._replace(events=self._frames[row]) for row in rows.tolist()])
 
-    def _example(self, row: int, seed: int) -> Batch:
-        clip, flow = self._clips.fetch(row), None if self._flows is None else self._flows[row]
-        if self._flips and self._polarity and seed & 2:  # Dark on light moves as light on dark does.
-            clip = clip._replace(events=-clip.events)
-        if not (self._flips and seed & 1):
-            return clip, flow
-        mirrored = clip._replace(
-            events=clip.events[:, :, ::-1],
-            pose=clip.pose[:, _TWINS] * np.float32([1, -1, -1]),
-            translation=clip.translation * np.float32([-1, 1, 1]),
-            center=np.float32([clip.events.shape[2] - 1 - clip.center[0], clip.center[1]]),
-        )
-        if flow is not None:
-            flow = flow[:, :, ::-1].copy()
-            np.negative(flow[..., 0], out=flow[..., 0])
-        return mirrored, flow
+
+def _prepared(networks: Networks, variables: PyTree, events: Num[Array, "B T H W M"]) -> Float[Array, "B T h w M+2"]:
+    return networks.shrunk(events, networks.flows(variables, events)).astype(jnp.float16)
+
+
+def _flipped(key: PRNGKeyArray, clips: Clip, networks: Networks) -> Clip:
+    """Half are mirrored. In half, dark and light change places, which leaves the motion as it is."""
+    mirror, invert = (share < 0.5 for share in uniforms(key, (len(clips.events),), (), ()))
+    right = networks.shrink * clips.events.shape[3] - 1
+    mirrored = clips._replace(
+        events=clips.events[:, :, :, ::-1] * np.float32([*[1] * networks.bins, -1, 1]),
+        pose=clips.pose[:, :, _TWINS] * np.float32([1, -1, -1]),
+        translation=clips.translation * np.float32([-1, 1, 1]),
+        center=clips.center * np.float32([-1, 1]) + np.float32([right, 0]),
+    )
+    clips = jax.vmap(lambda chosen, *pair: jax.tree.map(functools.partial(jnp.where, chosen), *pair))(mirror, mirrored, clips)
+    inverted = invert[:, None] & (np.arange(networks.bins + 2) < networks.bins * networks.polarity)
+    return clips._replace(events=clips.events * jnp.where(inverted, -1, 1)[:, None, None, None])
 
 
 def shape_loss(
-    networks: Networks, weights: ConfigDict, body: bodies.Body, variables: PyTree, batch: Batch, key: PRNGKeyArray
+    networks: Networks, config: ConfigDict, body: bodies.Body, variables: PyTree, clips: Clip, key: PRNGKeyArray
 ) -> Loss:
     """The five terms of the paper. Only the first trains the translation."""
-    clips, flow = batch
-    flow = networks.flows(variables, clips.events) if flow is None else flow.astype(jnp.float32)
-    start, side = Start.of(clips), clips.events.shape[-2]
-    subject, rotations = start.subject(body), geometry.rodrigues(clips.pose)
-    tracked, collections = networks.track(
-        variables, body, clips.events, flow, start, train=True, mutable=["batch_stats"]
-    )
+    frames = _prepared(networks, variables, clips.events) if clips.events.shape[-1] == networks.bins else clips.events
+    clips = clips._replace(events=frames.astype(jnp.float32))
+    clips = _flipped(key, clips, networks) if config.augment.flips else clips
+    start, flow, side, weights = Start.of(clips), clips.events[..., -2:], frames.shape[-2], config.loss
+    subject, rotations = networks.subject(body, start), geometry.rodrigues(clips.pose)
+    tracked, collections = networks.track(variables, body, clips.events, start, train=True, mutable=["batch_stats"])
 
     # Where the body has drifted, its joints would bend to make up for that unless it is put back in place.
     path = jax.lax.stop_gradient(tracked.translation) if weights.published else clips.translation[:, 1:]

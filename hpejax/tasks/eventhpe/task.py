@@ -60,8 +60,8 @@ class EventTask:
         assert self._train.clips
         count = self._body.mesh.weights.shape[1]
         body = self._body.select_vertices(np.arange(0, count, max(count // (config.loss.vertices or count), 1)))
-        clips = Clips(self._train.clips, networks, model.variables, flips=config.augment.flips)
-        loss = functools.partial(shape_loss, networks, config.loss, body)
+        clips = Clips(self._train.clips, networks, model.variables)
+        loss = functools.partial(shape_loss, networks, config, body)
         return Stage(name, clips, loss, make_optimizer(config.optimizer, steps))
 
     def evaluate(self, model: Model) -> Report:

@@ -1,0 +1,203 @@
+"""Training, scoring and predicting from events."""
+
+import json
+import math
+
+import jax
+import joblib
+import numpy as np
+import pytest
+from PIL import Image
+
+import hpejax
+from hpejax import body, formats, methods, store, synthetic, training
+from hpejax.config import load_config
+from hpejax.errors import UserError
+from hpejax.formats import mmhpsd
+from hpejax.formats.events import Frame, grey_of
+from hpejax.formats.video import Video
+from hpejax.tasks.eventhpe.networks import Networks
+from hpejax.tasks.eventhpe.starting import read_start
+
+BODY = body.load("open_smpl_lowpoly")
+CAMERA = synthetic.Camera((80, 64), 80 * mmhpsd.FOCAL / mmhpsd.SIDE)
+STEPS, STEP, EPOCH = 5, 133_333, 1_700_000_000_000_000
+
+
+def train(folder, variant, overrides):
+    config = load_config(f"eventhpe:{variant}", overrides)
+    return training.train(methods.make_task(config), config, training.RunFolder(folder, config))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("events")
+    train(folder, "smoke", {})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    return hpejax.load(run)
+
+
+@pytest.fixture(scope="module")
+def take(tmp_path_factory):
+    """A walker's events on a sensor that is not the model's, with the start pose; and the scene."""
+    folder, random = tmp_path_factory.mktemp("take"), np.random.default_rng(3)
+    staging = synthetic.Staging(CAMERA, frames=4 * STEPS + 1, fps=30, distance=(1, 1))
+    scene = staging.draw(BODY, lambda random, n, fps: synthetic.make_motion("walk", random, frames=n, fps=fps), random)
+    times, grey = EPOCH + np.arange(staging.frames) * STEP // 4, grey_of(scene.images(range(staging.frames)))
+    t, x, y, on = formats.Events.joined(synthetic.EventSensor().watch(map(Frame, times, grey), random))
+    np.savez(folder / "events.npz", t=t, x=x, y=y, p=on, **{"frames/t": times[::4], "frames/pixels": grey[::4]})
+    pose, shape, translation, _ = scene.actors[0]
+    np.savez(folder / "start.npz", poses=pose[0].ravel(), betas=shape, trans=translation[0])
+    return folder, scene
+
+
+@pytest.fixture(scope="module")
+def miniature(tmp_path_factory):
+    """MMHPSD in both layouts, a body that passes for a licensed one, and what the files hold."""
+    root, random = tmp_path_factory.mktemp("mmhpsd"), np.random.default_rng(0)
+    events, poses = random.random((5, 256, 256, 4)) < 0.05, random.normal(0, 0.2, (5, 1, 72))
+    grey = Image.fromarray(random.integers(256, size=(16, 16), dtype=np.uint8)).resize((256, 256))
+
+    def at(path):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        return root / path
+
+    for name in ("subject02_group1_time1", "subject03_group2_time1"):
+        for n in range(5):
+            label = {"beta": np.full((1, 10), 0.1), "body_pose": poses[n], "trans": np.array([[0.02 * n, 0, 3]])}
+            Image.fromarray(np.uint8(events[n][..., [2, 1, 0, 3]])).save(at(f"a/events_256/{name}/event{n:04d}.png"))
+            grey.save(at(f"a/full_pic_256/{name}/fullpic{n:04d}.jpg"))
+            joblib.dump([*label.values(), *np.zeros((2, 24, 3))], at(f"a/pose_events/{name}/pose{n:04d}.pkl"), 3)
+            packed = np.packbits(events[n])
+            np.savez(at(f"b/mmhpsd_events/{name}/events_frame_04/events_{n:04d}.npz"), events_frame=packed)
+            grey.save(at(f"b/mmhpsd_grayscale_img/{name}/imgs/fullpic{n:04d}.jpg"))
+            np.savez(at(f"b/mmhpsd_events/{name}/poses/pose_{n:04d}.npz"), **label)
+    arrays = dict(np.load(f"{hpejax.__path__[0]}/shipped/bodies/open_smpl_lowpoly.npz"))
+    del arrays["makehuman_vertex_ids"]
+    np.savez(root / "smpl.npz", **arrays)
+    return root, events, poses
+
+
+def test_a_run_learns_flow_and_motion(run):
+    results = json.loads((run / "results.json").read_text())
+    for key, share in {"flow_epe": 0.85, "grey_error": 0.85, "mpjpe": 0.85, "pel_mpjpe": 0.95}.items():
+        assert results[key] < share * results[f"baseline_{key}"]
+    assert {path.name for path in run.glob("*.png")} == {"loss.png", "flow.png", "tracking.png"}
+
+
+def test_predict_chains_clips_and_follows_the_walker(commands, run, take, tmp_path):
+    folder, scene = take
+    options = f"--input={folder}/events.npz", f"--start={folder}/start.npz", f"--output={tmp_path}/é out.npz"
+    commands.succeed("predict", f"--model={run}", *options)
+    (motion,) = formats.read_body_motions(tmp_path / "é out.npz")
+    assert np.load(tmp_path / "é out.npz")["t_us"].tolist() == [EPOCH + STEP * n for n in range(STEPS + 1)]
+    assert (motion.fps, motion.up, motion.licensed) == (pytest.approx(7.5, abs=1e-3), "-y", False)
+    found = CAMERA.project(np.asarray(body.forward_joints(BODY, motion.pose, motion.shape, translation=motion.translation)))
+    true = scene.labels([0, 4 * STEPS]).keypoints[:, 0, :24]
+    np.testing.assert_allclose(found[0], true[0], atol=1e-3)
+    assert np.abs(found[-1] - true[1]).mean() < 0.7 * np.abs(true[0] - true[1]).mean()
+
+
+def test_meshes_animations_and_flow_are_written(model, take, tmp_path):
+    folder, scene = take
+    for name in ("body.obj", "body.gif", "body.mp4"):
+        model.predict([folder / "events.npz"], tmp_path / name, start=folder / "start.npz")
+    lines = [line.split() for line in (tmp_path / "body_00000.obj").read_text().splitlines()]
+    pose, shape, translation, _ = scene.actors[0]
+    expected = body.forward(BODY, pose[0], shape, translation=translation[0]).vertices * np.array([1, -1, -1])
+    np.testing.assert_allclose(np.float32([line[1:] for line in lines if line[0] == "v"]), expected, atol=1e-4)
+    np.testing.assert_array_equal(np.int32([line[1:] for line in lines if line[0] == "f"]), BODY.faces + 1)
+    assert len([*tmp_path.glob("*.obj")]) - 1 == Image.open(tmp_path / "body.gif").n_frames == STEPS
+    assert len(Video(tmp_path / "body.mp4")) == STEPS
+
+    model.predict([folder / "events.npz"], tmp_path / "flow.flo")
+    flow = np.fromfile(tmp_path / "flow_00002.flo", "<f4", offset=12).reshape(64, 80, 2)
+    on_body = scene.labels([8]).person[0] == 0
+    found, true = flow[on_body].mean(axis=0), scene.flow([8], [12])[0][on_body].mean(axis=0)
+    assert np.linalg.norm(found - true) < 0.7 * np.linalg.norm(true)
+
+
+def test_the_array_function_takes_any_leading_axes(model, take):
+    pose, shape, translation, _ = take[1].actors[0]
+    result = model(np.zeros((3, 32, 32, 4)), pose[0], shape, translation[0])
+    assert jax.tree.map(np.shape, tuple(result)) == ((3, 24, 3), (3, 3), (3, 32, 32, 2))
+    np.testing.assert_allclose(result.translation[0], translation[0], atol=0.1)
+
+
+def test_a_start_is_fitted_to_keypoints(take, tmp_path):
+    true = take[1].labels([0]).keypoints[:, 0, :22]
+    np.savez(tmp_path / "points.npz", keypoints=true, joint_names=BODY.joint_names[:22])
+    start = read_start(tmp_path / "points.npz", BODY, CAMERA, None)
+    joints = np.asarray(body.forward_joints(BODY, start.pose, start.shape, translation=start.translation))
+    assert np.abs(CAMERA.project(joints[:22]) - true[0]).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [
+        (None, "holds a body. Give .* --start"),
+        ({"gender": "male"}, "`betas` are SMPL's"),
+        ({"mocap_framerate": 60}, "in a world's axes"),
+        ({"trans": [0, 0, -3]}, "not in the view"),
+        ({"poses": np.zeros(70)}, "24, 52 or 55 axis-angles"),
+    ],
+)
+def test_a_bad_start_is_explained(model, take, tmp_path, start, message):
+    np.savez(tmp_path / "start.npz", **{**np.load(take[0] / "start.npz"), **(start or {})})
+    with pytest.raises(UserError, match=message):
+        model.predict([take[0] / "events.npz"], tmp_path / "out.npz", start=start and tmp_path / "start.npz")
+    assert not (tmp_path / "out.npz").exists()
+
+
+def test_flownet_alone_learns_from_a_real_recording(data, tmp_path):
+    overrides = {"data.train": str(data / "events/davis346_cradle.aedat4"), "steps": 240}
+    scores = train(tmp_path, "smoke", overrides)
+    assert scores["pairs_scored"] == 3
+    assert scores["grey_error"] < 0.85 * scores["baseline_grey_error"]
+    assert list(store.load(tmp_path).variables) == ["flow"]
+
+
+def test_subjects_that_a_motion_file_lacks_are_named(tmp_path):
+    arrays = {"poses": np.zeros((40, 24, 3)), "trans": np.zeros((40, 3)), "subject": np.repeat([4, 8], 20)}
+    np.savez(tmp_path / "motion.npz", fps=30, **arrays)
+    with pytest.raises(UserError, match=r"no subject 5 .* It has: 4, 8"):
+        train(tmp_path / "run", "smoke", {"data.train": str(tmp_path / "motion.npz"), "data.eval_subjects": "5"})
+
+
+def test_the_paper_networks_have_the_published_sizes():
+    networks = Networks.from_spec(load_config("eventhpe:paper").to_dict())
+    flow, shape = (jax.eval_shape(lambda n=n: networks.init(n, jax.random.key(0)))["params"] for n in ("flow", "shape"))
+
+    def count(tree):
+        return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(tree))
+
+    assert count(flow) == 3_337_984
+    assert round(count(shape["backbone"]) / 1e6, 2) == 23.53
+    assert round(count(shape["step"]["GRUCell_0"]) / 1e6, 1) == 25.2
+
+
+@pytest.mark.parametrize("layout", ["a", "b"])
+def test_both_mmhpsd_layouts_are_read_in_order(miniature, layout):
+    root, events, poses = miniature
+    overrides = {"data.train": str(root / layout), "events.steps": 2}
+    with pytest.raises(UserError, match="labels are SMPL's"):
+        methods.make_task(load_config("eventhpe:paper", overrides))
+    task = methods.make_task(load_config("eventhpe:paper", overrides | {"body": str(root / "smpl.npz")}))
+    assert (len(task._train.pairs), len(task._test.pairs), len(task._train.clips)) == (3, 2, 1)
+    clip = task._train.clips.fetch(0)
+    np.testing.assert_array_equal(np.concatenate(clip.events, axis=-1), np.concatenate(events[:4], axis=-1))
+    np.testing.assert_allclose(clip.pose.reshape(3, 1, 72), poses[::2], atol=1e-6)
+
+
+def test_the_published_form_learns_on_mmhpsd(miniature, tmp_path):
+    """Narrow and shallow, as the full size takes minutes to compile. The benchmark steps that."""
+    root = miniature[0]
+    small = {"flow.width": 0.0625, "flow.decoders": 1, "shape.width": 0.03, "shape.blocks": "1", "shape.hidden": 8}
+    overrides = {"data.train": str(root / "a"), "body": str(root / "smpl.npz"), "events.steps": 2, "batch_size": 1}
+    schedule = {"steps": 40, "flow_share": 0.05, "optimizer.schedule": "cosine", "optimizer.learning_rate": 0.05}
+    scores = train(tmp_path, "paper", small | overrides | schedule)
+    assert scores["pel_mpjpe"] < 0.9 * scores["baseline_pel_mpjpe"]
