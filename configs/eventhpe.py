@@ -44,7 +44,10 @@ def get_config(variant: str = "") -> ConfigDict:
 
     optimizer = {"name": "muon", "learning_rate": 2e-3, "weight_decay": 0.05, "clip_norm": 1.0}
     optimizer |= {"schedule": "one_cycle", "drops": (0.1,)}
-    config.flow_optimizer, config.optimizer = ConfigDict(optimizer | {"name": "adamw", "learning_rate": 8e-3}), ConfigDict(optimizer)
+    config.flow_optimizer, config.optimizer = (
+        ConfigDict(optimizer | {"name": "adamw", "learning_rate": 8e-3}),
+        ConfigDict(optimizer),
+    )
     return with_variant(config, variant, {"smoke": _smoke, "cmu": _cmu, "paper": _paper})
 
 

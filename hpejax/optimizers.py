@@ -23,7 +23,9 @@ def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformati
     optimizers = {
         "adam": optax.chain(optax.add_decayed_weights(config.weight_decay), optax.adam(rate)),
         "sgd": optax.chain(optax.add_decayed_weights(config.weight_decay), optax.sgd(rate, momentum=0.9)),
-        "muon": optax.contrib.muon(rate, weight_decay=config.weight_decay, consistent_rms=0.2, muon_weight_dimension_numbers=_as_matrices),
+        "muon": optax.contrib.muon(
+            rate, weight_decay=config.weight_decay, consistent_rms=0.2, muon_weight_dimension_numbers=_as_matrices
+        ),
         "adamw": optax.adamw(
             rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)
         ),

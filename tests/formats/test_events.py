@@ -112,7 +112,9 @@ def test_arrays_read_alike_in_each_layout(events, tmp_path):
 
 
 @pytest.mark.parametrize("polarity", [True, False])
-def test_frames_are_histograms_whatever_the_order_and_without_hot_pixels(events, random, tmp_path, monkeypatch, polarity):
+def test_frames_are_histograms_whatever_the_order_and_without_hot_pixels(
+    events, random, tmp_path, monkeypatch, polarity
+):
     monkeypatch.setattr(event_tables, "_ROWS_AT_ONCE", 50)
     hot = formats.Events(EPOCH + 300 * np.arange(300), np.full(300, 3), np.full(300, 4), np.ones(300, bool))
     t, x, y, on = formats.Events.joined([events, hot]).select(random.permutation(700))

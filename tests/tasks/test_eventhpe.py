@@ -96,7 +96,9 @@ def test_predict_chains_clips_and_follows_the_walker(commands, run, take, tmp_pa
     (motion,) = formats.read_body_motions(tmp_path / "é out.npz")
     assert np.load(tmp_path / "é out.npz")["t_us"].tolist() == [EPOCH + STEP * n for n in range(STEPS + 1)]
     assert (motion.fps, motion.up, motion.licensed) == (pytest.approx(7.5, abs=1e-3), "-y", False)
-    found = CAMERA.project(np.asarray(body.forward_joints(BODY, motion.pose, motion.shape, translation=motion.translation)))
+    found = CAMERA.project(
+        np.asarray(body.forward_joints(BODY, motion.pose, motion.shape, translation=motion.translation))
+    )
     true = scene.labels([0, 4 * STEPS]).keypoints[:, 0, :24]
     np.testing.assert_allclose(found[0], true[0], atol=1e-3)
     assert np.abs(found[-1] - true[1]).mean() < 0.7 * np.abs(true[0] - true[1]).mean()

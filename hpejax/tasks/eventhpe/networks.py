@@ -51,7 +51,9 @@ class Networks:
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
         flow, shape, events = spec["flow"], spec["shape"], spec["events"]
         sizes = {f"events.{key}": events[key] for key in ("bins", "steps", "step_seconds")}
-        sizes |= {f"flow.{key}": flow[key] for key in ("width", "reach")} | {"shape.blocks": min(shape["blocks"], default=0)}
+        sizes |= {f"flow.{key}": flow[key] for key in ("width", "reach")} | {
+            "shape.blocks": min(shape["blocks"], default=0)
+        }
         sizes |= {f"shape.{key}": shape[key] for key in ("width", "hidden", "shrink")}
         for key, size in sizes.items():
             require(size > 0, f"--config.{key} must be positive.")

@@ -58,7 +58,9 @@ def _flipped(key: PRNGKeyArray, clips: Clip, networks: Networks) -> Clip:
         translation=clips.translation * np.float32([-1, 1, 1]),
         center=clips.center * np.float32([-1, 1]) + np.float32([right, 0]),
     )
-    clips = jax.vmap(lambda chosen, *pair: jax.tree.map(functools.partial(jnp.where, chosen), *pair))(mirror, mirrored, clips)
+    clips = jax.vmap(lambda chosen, *pair: jax.tree.map(functools.partial(jnp.where, chosen), *pair))(
+        mirror, mirrored, clips
+    )
     inverted = invert[:, None] & (np.arange(networks.bins + 2) < networks.bins * networks.polarity)
     return clips._replace(events=clips.events * jnp.where(inverted, -1, 1)[:, None, None, None])
 
