@@ -57,7 +57,8 @@ class Framing:
         weights = np.where(events.on | (not self.polarity), np.int8(1), np.int8(-1))
         columns = (events.t - start).astype(np.int32), events.x.astype(np.int16), events.y.astype(np.int16), weights
         edges = -(-np.arange(self.bins + 1) * (end - start) // self.bins)
-        sums = ops.event_frames(*(np.pad(column, (0, spare)) for column in columns), edges, size=size[::-1])
+        t, x, y, weight, bounds = jax.device_put([*(np.pad(column, (0, spare)) for column in columns), edges])
+        sums = ops.event_frames(t, x, y, weight, bounds, size=size[::-1])
         return sums if self.polarity else jnp.minimum(sums, 1)
 
     def frames(self, recording: Recording, edges: Sequence[int]) -> Iterator[Float[Array, "H W M"]]:

@@ -107,7 +107,7 @@ def _of_arrays(opened: Callable[[], contextlib.AbstractContextManager[Mapping[st
 
 def _block(arrays: Mapping[str, Any], rows: slice) -> tuple[list[np.ndarray], str | None]:
     """These rows of t, x, y and p, and the unit if t's name has one."""
-    found = {}
+    found: dict[str, Any] = {}
     for path, array in arrays.items():
         name = path.rpartition("/")[2].lower()
         if path.startswith(("frames/", "imu")) or "trigger" in path.lower():

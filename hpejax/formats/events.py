@@ -128,4 +128,4 @@ class Recording:
 
 def grey_of(image: UInt8[np.ndarray, "*batch 3"]) -> UInt8[np.ndarray, "*batch"]:
     """The luma of RGB."""
-    return (image @ np.float32([0.299, 0.587, 0.114]) + 0.5).astype(np.uint8)
+    return (image @ np.array([0.299, 0.587, 0.114], np.float32) + 0.5).astype(np.uint8)

@@ -1,5 +1,6 @@
 """EventHPE's ShapeNet: a ResNet and a GRU that carry a body on from a known start."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -70,13 +71,11 @@ class ShapeNet(nn.Module):
         pooled = pooled if pooled.shape[-1] == self.hidden else nn.Dense(self.hidden, name="narrow")(pooled)
 
         # Only the cell is scanned: on a CPU, convolutions inside a loop are twenty times slower.
-        over_time = {"variable_broadcast": "params", "split_rngs": {"params": False}, "out_axes": 1}
+        over_time = functools.partial(nn.scan, variable_broadcast="params", split_rngs={"params": False}, out_axes=1)
         memory = jnp.zeros((len(frames), self.hidden))
         if not self.joint_features:
-            return nn.scan(_PooledStep, in_axes=1, **over_time)(name="step")((memory, start), pooled)[1]
-        step = nn.scan(_GuidedStep, in_axes=(1, nn.broadcast), **over_time)(
-            self.parents, self.joint_features, name="step"
-        )
+            return over_time(_PooledStep, in_axes=1)(name="step")((memory, start), pooled)[1]
+        step = over_time(_GuidedStep, in_axes=(1, nn.broadcast))(self.parents, self.joint_features, name="step")
         _, orientations = geometry.forward_kinematics(start.rotations, subject.rest, self.parents)
         evidence = _evidence(events, flow)
         turned = step((memory, start._replace(rotations=orientations)), (pooled, maps[0], evidence), subject)[1]
@@ -144,7 +143,7 @@ class _GuidedStep(nn.Module):
 
         joints = (subject.rest[:, 0] + body.translation)[:, None] + placed
         length = jnp.linalg.norm(bones[..., :2], axis=-1)[..., None, None]
-        grid = _GRID * jnp.where(np.arange(3) == 0, jnp.maximum(length, _SHORTEST_GRID), 1)
+        grid = jnp.where(np.arange(3) == 0, jnp.maximum(length, _SHORTEST_GRID), 1) * _GRID
         pixels = subject.project(joints[:, :, None] + geometry.rotate(axes, grid))
         depth = jnp.maximum(joints[..., 2:], _NEAREST_METRES)
 

@@ -51,13 +51,13 @@ class Outfit(NamedTuple):
         return cls(
             colors.astype(np.float32),
             (random.normal(size=(2, 3, 5)) * random.uniform(8, 35, 5)).astype(np.float32),
-            np.float32([0.05, *random.uniform(0.05, 0.45, 2), 0.1, 0.15]),
+            np.array([0.05, *random.uniform(0.05, 0.45, 2), 0.1, 0.15], np.float32),
             sleeve=random.uniform(at["left_shoulder"][0], at["left_wrist"][0]),
             waist=at["pelvis"][1] + random.uniform(-0.06, 0.1),
             hem=max(at["left_knee"][1] + random.uniform(-0.8, 0.25), at["left_ankle"][1]),
             ankle=float(at["left_ankle"][1] + 0.02),
             collar=float(at["neck"][1] + 0.02),
-            eye=at["head"] + np.float32([0.033, 0.035, 0.08]),
+            eye=at["head"] + np.array([0.033, 0.035, 0.08], np.float32),
         )
 
     def paint(self, points: Float[np.ndarray, "3 N"]) -> Float[np.ndarray, "3 N"]:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
@@ -25,6 +26,10 @@ class Actor(NamedTuple):
     shape: Float[np.ndarray, " S"]
     translation: Float[np.ndarray, "T 3"]
     outfit: Outfit
+
+    def posed(self, body: bodies.Body) -> bodies.Posed:
+        pose, shape, translation = jax.device_put(self[:3])
+        return bodies.forward(body, pose, shape, translation=translation)
 
 
 class Labels(NamedTuple):
@@ -135,7 +140,7 @@ class Scene:
     def _posed(self) -> tuple[Float[np.ndarray, "T P V 3"], Float[np.ndarray, "T P K 3"]]:
         counts = self.body.mesh.weights.shape[1], len(self.body.joint_names + self.body.extra_joint_names)
         vertices, joints = (np.zeros((len(self.eye), len(self.actors), count, 3), np.float32) for count in counts)
-        for number, (pose, shape, translation, _) in enumerate(self.actors):
-            posed = bodies.forward(self.body, pose, shape, translation=translation)
+        for number, actor in enumerate(self.actors):
+            posed = actor.posed(self.body)
             vertices[:, number], joints[:, number] = posed.vertices, np.hstack([posed.joints, posed.extra_joints])
         return vertices, joints

@@ -76,7 +76,7 @@ def _cast(body: bodies.Body, motion: Motion, random: np.random.Generator) -> tup
     shape = np.clip(random.normal(size=10), -2, 2).astype(np.float32)
     actor = Actor(pose, shape, motion.translation, Outfit.draw(body, random))
     actor = _moved(body, actor, Rotation.from_euler("y", random.uniform(0, 2 * np.pi)), np.zeros(3))
-    posed = bodies.forward(body, actor.pose, shape, translation=actor.translation)
+    posed = actor.posed(body)
     origin = np.asarray(posed.joints)[:, 0].mean(axis=0)
     origin[1] = np.asarray(posed.vertices)[..., 1].min()
     return actor._replace(translation=actor.translation - origin), np.asarray(posed.joints) - origin

@@ -43,7 +43,7 @@ class Crops:
         middle = np.unravel_index(random.choice(fired) if len(fired) else 0, pair.events.shape)[:2]
         top, left = np.clip(middle + random.integers(-3 * side // 4, -side // 4, 2), 0, sides - side)
         down, across, time = random.choice([1, -1], 3).tolist()
-        turns = random.integers(2)
+        turns = int(random.integers(2))
         events, grey = (
             np.rot90(image[top : top + side, left : left + side][::down, ::across, ::time], turns) for image in pair[:2]
         )

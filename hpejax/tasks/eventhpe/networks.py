@@ -66,14 +66,14 @@ class Networks:
         return cls(FlowNet(**flow), tracker, shape["sees_flow"], shape["shrink"], events["bins"], events["polarity"])
 
     def init(self, name: str, key: PRNGKeyArray) -> PyTree:
-        def array(*shape: int) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct((1, *shape), jnp.float32)
+        def array(*shape: int) -> Array:
+            return jax.device_put(np.ones((1, *shape), np.float32))
 
         if name == "flow":
-            return self.flow.lazy_init(key, array(16, 16, self.bins))
+            return self.flow.lazy_init(key, jax.ShapeDtypeStruct((1, 16, 16, self.bins), jnp.float32))
         start, subject = Configuration(array(24, 3, 3), array(3)), Subject(array(24, 3), array(), array(2))
         inputs = array(1, 16, 16, self.bins), array(1, 16, 16, 2) if self.sees_flow else None, start, subject
-        return jax.jit(self.shape.init)(key, *jax.tree.map(lambda x: np.ones(x.shape, x.dtype), inputs))
+        return jax.jit(self.shape.init)(key, *inputs)
 
     def squashed(self, events: Num[Array, "*batch M"]) -> Float[Array, "*batch M"]:
         """A strong edge fires dozens of events and a faint one a single one, yet both tell of the same motion."""
@@ -95,7 +95,8 @@ class Networks:
         """What ShapeNet looks at: events, then flow, averaged over cells of `shrink` pixels and measured in them."""
         frames, size = jnp.concatenate([self.squashed(events), flow / self.shrink], axis=-1), self.shrink
         height, width = (side // size * size for side in frames.shape[2:4])
-        return sum(frames[:, :, y:height:size, x:width:size] for y in range(size) for x in range(size)) / size**2
+        parts = [frames[:, :, y:height:size, x:width:size] for y in range(size) for x in range(size)]
+        return sum(parts[1:], parts[0]) / size**2
 
     def subject(self, body: bodies.Body, start: Start) -> Subject:
         """With the camera of the `shrunk` frames."""

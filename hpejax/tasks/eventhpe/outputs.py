@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from etils import epath
 from jaxtyping import Float, UInt8
@@ -47,8 +48,8 @@ class Track(NamedTuple):
     def vertices(self, moment: Step | Start) -> Float[np.ndarray, "V 3"]:
         assert self.body
         assert self.start
-        pose, translation = np.asarray(moment.pose), np.asarray(moment.translation)
-        return np.asarray(bodies.forward(self.body, pose, self.start.shape, translation=translation).vertices)
+        pose, shape, translation = jax.device_put((moment.pose, self.start.shape, moment.translation))
+        return np.asarray(bodies.forward(self.body, pose, shape, translation=translation).vertices)
 
 
 def writer(path: PathLike, *, bodies: bool, can_track: bool) -> Callable[[Track, PathLike], None]:

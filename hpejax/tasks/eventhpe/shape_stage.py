@@ -53,10 +53,10 @@ def _flipped(key: PRNGKeyArray, clips: Clip, networks: Networks) -> Clip:
     mirror, invert = (share < 0.5 for share in uniforms(key, (len(clips.events),), (), ()))
     right = networks.shrink * clips.events.shape[3] - 1
     mirrored = clips._replace(
-        events=clips.events[:, :, :, ::-1] * np.float32([*[1] * networks.bins, -1, 1]),
-        pose=clips.pose[:, :, _TWINS] * np.float32([1, -1, -1]),
-        translation=clips.translation * np.float32([-1, 1, 1]),
-        center=clips.center * np.float32([-1, 1]) + np.float32([right, 0]),
+        events=clips.events[:, :, :, ::-1] * np.array([*[1] * networks.bins, -1, 1], np.float32),
+        pose=clips.pose[:, :, _TWINS] * np.array([1, -1, -1], np.float32),
+        translation=clips.translation * np.array([-1, 1, 1], np.float32),
+        center=clips.center * np.array([-1, 1], np.float32) + np.array([right, 0], np.float32),
     )
     clips = jax.vmap(lambda chosen, *pair: jax.tree.map(functools.partial(jnp.where, chosen), *pair))(
         mirror, mirrored, clips
