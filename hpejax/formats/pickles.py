@@ -70,7 +70,7 @@ def load_joblib(content: bytes) -> Any:
             return _find(module, name, dict.fromkeys(wrappers, Inert))
 
         def load_build(self: Any) -> None:
-            pickle._Unpickler.load_build(self)
+            pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
             if isinstance(self.stack[-1], Inert):
                 self.stack.append(_inlined_array(self.stack.pop().state, file))
 
