@@ -52,11 +52,11 @@ def get_config(variant: str = "") -> ConfigDict:
 
 
 def _smoke(config: ConfigDict) -> None:
-    config.update(steps=400, log_every=50, checkpoint_every=200)
-    config.data.update(clips=64, eval_clips=16)
-    config.events.update(size=32, bins=4, steps=3)
-    config.augment.crop = 32
-    config.flow.update(width=0.25, reach=4.0)
+    config.update(steps=700, flow_share=0.6, log_every=100, checkpoint_every=300)
+    config.data.update(clips=128, eval_clips=16)
+    config.events.update(size=32, bins=4, steps=4)
+    config.augment.crop, config.loss.smoothness, config.optimizer.learning_rate = 32, 0.3, 5e-3
+    config.flow.update(width=0.25, reach=2.0)
     config.shape.update(blocks=(1,), hidden=32, joint_features=32)
 
 
