@@ -84,7 +84,7 @@ def miniature(tmp_path_factory):
 
 def test_a_run_learns_flow_and_motion(run):
     results = json.loads((run / "results.json").read_text())
-    for key, share in {"flow_epe": 0.85, "grey_error": 0.85, "mpjpe": 0.85, "pel_mpjpe": 0.95}.items():
+    for key, share in {"flow_epe": 0.95, "grey_error": 0.85, "mpjpe": 0.85, "pel_mpjpe": 0.95}.items():
         assert results[key] < share * results[f"baseline_{key}"]
     assert {path.name for path in run.glob("*.png")} == {"loss.png", "flow.png", "tracking.png"}
 

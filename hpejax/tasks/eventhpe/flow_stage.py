@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import losses, ops
@@ -16,6 +16,7 @@ from hpejax.tasks.eventhpe.examples import Pair
 from hpejax.tasks.eventhpe.networks import Networks
 
 _RIVALS = 3
+_GLANCED_SIDE = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,10 +38,10 @@ class Crops:
     def _crop(self, row: int, random: np.random.Generator) -> Pair:
         # Fast motion is rare, and is where most of the error lies. So a busier pair may take this one's place.
         rivals = map(self.pairs.fetch, [row, *random.integers(len(self), size=_RIVALS).tolist()])
-        pair = max(rivals, key=lambda pair: np.count_nonzero(pair.events) * random.random())
-        sides = np.array(pair.events.shape[:2])
-        side, fired = min(self.side, *sides), np.flatnonzero(pair.events.ravel() != 0)
-        middle = np.unravel_index(random.choice(fired) if len(fired) else 0, pair.events.shape)[:2]
+        pair = max(rivals, key=lambda pair: np.count_nonzero(_glance(pair.events)[0]) * random.random())
+        (fired, stride), sides = _glance(pair.events), np.array(pair.events.shape[:2])
+        side, places = min(self.side, *sides), np.flatnonzero(fired)
+        middle = stride * np.array(np.unravel_index(random.choice(places) if len(places) else 0, fired.shape)[:2])
         top, left = np.clip(middle + random.integers(-3 * side // 4, -side // 4, 2), 0, sides - side)
         down, across, time = random.choice([1, -1], 3).tolist()
         turns = int(random.integers(2))
@@ -48,6 +49,12 @@ class Crops:
             np.rot90(image[top : top + side, left : left + side][::down, ::across, ::time], turns) for image in pair[:2]
         )
         return Pair(events * time if self.polarity else events, grey)
+
+
+def _glance(events: Num[np.ndarray, "H W M"]) -> tuple[Bool[np.ndarray, "h w M"], int]:
+    """Where something fired, at every so many pixels. Reading all of a large frame would outlast the training step."""
+    stride = -(-max(events.shape[:2]) // _GLANCED_SIDE)
+    return events[::stride, ::stride] != 0, stride
 
 
 def flow_loss(networks: Networks, config: ConfigDict, variables: PyTree, pairs: Pair, key: PRNGKeyArray) -> Loss:
