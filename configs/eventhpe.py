@@ -6,9 +6,10 @@ PATH is a motion file to render, an MMHPSD folder, or a recording with grey fram
 It takes about eight minutes on two CPU cores. docs/eventhpe.md has the scores to expect and explains the keys.
 
 Variants:
-    :smoke  a tiny run that checks the installation.
-    :cmu    a longer run on CMU's motion, given as data.train, which holds out the benchmark's subjects.
-    :paper  the published networks and recipe.
+    :smoke      a tiny run that checks the installation.
+    :recording  FlowNet for a short recording, with more augmentation.
+    :cmu        a longer run on CMU's motion, given as data.train, which holds out the benchmark's subjects.
+    :paper      the published networks and recipe.
 """
 
 from ml_collections import ConfigDict
@@ -48,7 +49,7 @@ def get_config(variant: str = "") -> ConfigDict:
         ConfigDict(optimizer | {"name": "adamw", "learning_rate": 8e-3}),
         ConfigDict(optimizer),
     )
-    return with_variant(config, variant, {"smoke": _smoke, "cmu": _cmu, "paper": _paper})
+    return with_variant(config, variant, {"smoke": _smoke, "recording": _recording, "cmu": _cmu, "paper": _paper})
 
 
 def _smoke(config: ConfigDict) -> None:
@@ -58,6 +59,12 @@ def _smoke(config: ConfigDict) -> None:
     config.augment.crop, config.loss.smoothness, config.optimizer.learning_rate = 32, 0.3, 5e-3
     config.flow.update(width=0.25, reach=2.0)
     config.shape.update(blocks=(1,), hidden=32, joint_features=32)
+
+
+def _recording(config: ConfigDict) -> None:
+    config.update(steps=6000)
+    config.augment.update(rotation=20.0, zoom=0.3)
+    config.loss.smoothness = 0.3
 
 
 def _cmu(config: ConfigDict) -> None:

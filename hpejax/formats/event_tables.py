@@ -57,7 +57,7 @@ def read_text(path: epath.Path, unit: str | None) -> Source:
     rows_above = [_cells(line.lstrip("#% "), separator) for line in head[:start]]
     titles = next((row for row in rows_above if _columns(row)), list(_TITLES))
     require(
-        len(titles) > 4 or len(list(filter(None, _cells(head[start], separator)))) == 4,
+        len(titles) > 4 or len(list(filter(None, _cells(head[start], separator)))) <= 4,
         f"line {start + 1} has more than t, x, y and p. Name the columns in a header.",
     )
     columns, named_unit = _columns(titles) or ([], None)
@@ -153,9 +153,9 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 
 def _first_event(lines: list[str]) -> tuple[int, str | None]:
-    """The index of the first line with four numbers, and what separates them."""
+    """The index of the first event, and what separates its cells. Three numbers do, so a damaged one is no title."""
     for (index, line), separator in itertools.product(enumerate(lines), (";", "|", ",", None)):
-        if sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator)) >= 4 and line[0] not in "#%":
+        if sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator)) >= 3 and line[0] not in "#%":
             return index, separator
     raise UserError(f"none of its first {_HEADER_LINES} lines is an event, such as `0.003811 96 133 1` for t x y p.")
 
