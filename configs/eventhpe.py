@@ -19,9 +19,9 @@ from hpejax.config import base_config, with_variant
 
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config("eventhpe")
-    config.update(steps=3000, batch_size=8)
+    config.update(steps=4000, batch_size=8)
     config.body = "open_smpl_lowpoly"  # Or a SMPL file.
-    config.flow_share = 0.6  # Of the steps. With 0, the FlowNet of `init_from` stays as it is.
+    config.flow_share = 0.7  # Of the steps. With 0, the FlowNet of `init_from` stays as it is.
 
     config.data.update(subjects=(), eval_subjects=())  # Those to train on, if not all the others; those to score on.
     config.data.holdout = 0.25  # The last clips or frames, scored on if nothing else is named.
@@ -34,16 +34,17 @@ def get_config(variant: str = "") -> ConfigDict:
     # A width is a multiple of the published one.
     config.flow = ConfigDict({"width": 0.5, "decoders": 3, "reach": 6.0})
     config.shape = ConfigDict({"width": 0.125, "blocks": (1, 1, 1), "bottleneck": False, "hidden": 128})
-    config.shape.update(joint_features=96, sees_flow=True, shrink=2)
+    config.shape.update(joint_features=160, sees_flow=True, shrink=2)
 
     loss = config.loss = ConfigDict()
     loss.update(smoothness=1.0, grey_epsilon=8.0, flow_epsilon=0.2)  # Charbonnier's, in grey levels and pixels.
     loss.quiet_pixels = 0.0  # The photometric weight of pixels without events.
+    loss.stillness = 0.1  # Of the flow's size at those pixels.
     loss.update(translation=0.3, pose=0.02, joints_3d=1.0, joints_2d=1.0, coherence=0.01)
     loss.published = False  # Squared distances, with joints placed by the predicted translation.
     loss.vertices = 100  # About how many the coherence term takes; 0 for all.
 
-    optimizer = {"name": "muon", "learning_rate": 2e-3, "weight_decay": 0.05, "clip_norm": 1.0}
+    optimizer = {"name": "muon", "learning_rate": 4e-3, "weight_decay": 0.05, "clip_norm": 1.0}
     optimizer |= {"schedule": "one_cycle", "drops": (0.1,)}
     config.flow_optimizer, config.optimizer = (
         ConfigDict(optimizer | {"name": "adamw", "learning_rate": 8e-3}),
@@ -56,20 +57,21 @@ def _smoke(config: ConfigDict) -> None:
     config.update(steps=700, flow_share=0.6, log_every=100, checkpoint_every=300)
     config.data.update(clips=128, eval_clips=16)
     config.events.update(size=32, bins=4, steps=4)
-    config.augment.crop, config.loss.smoothness, config.optimizer.learning_rate = 32, 0.3, 5e-3
+    config.augment.crop, config.loss.smoothness = 32, 0.3
     config.flow.update(width=0.25, reach=2.0)
     config.shape.update(blocks=(1,), hidden=32, joint_features=32)
 
 
 def _recording(config: ConfigDict) -> None:
-    config.update(steps=6000)
+    config.update(steps=1500)
     config.augment.update(rotation=20.0, zoom=0.3)
     config.loss.smoothness = 0.3
 
 
 def _cmu(config: ConfigDict) -> None:
-    config.update(steps=10000)
-    config.data.update(clips=3000, eval_clips=300, eval_subjects=(2, 35, 135))
+    config.update(steps=16000, flow_share=0.75)
+    config.flow.width, config.loss.stillness = 1.0, 0.03
+    config.data.update(clips=4000, eval_clips=300, eval_subjects=(2, 35, 135))
     config.data.subjects = (1, 3, 5, 6, 7, 8, 10, 11, 12, 14, 16, 26, 27, 29, 32, 49, 127, 131)
 
 
@@ -79,7 +81,7 @@ def _paper(config: ConfigDict) -> None:
     config.augment.update(crop=0, rotation=20.0, zoom=0.3, shift=0.2, flips=False)
     config.flow.update(width=1.0, decoders=4, reach=256.0)
     config.shape.update(width=1.0, blocks=(3, 4, 6, 3), bottleneck=True, hidden=2048, joint_features=0, shrink=1)
-    config.loss.update(smoothness=0.5, grey_epsilon=1e-3, flow_epsilon=1e-3, quiet_pixels=1.0)
+    config.loss.update(smoothness=0.5, grey_epsilon=1e-3, flow_epsilon=1e-3, quiet_pixels=1.0, stillness=0.0)
     config.loss.update(translation=1.0, pose=10.0, joints_3d=1.0, joints_2d=10.0, coherence=0.1)
     config.loss.update(published=True, vertices=0)
     for optimizer in (config.flow_optimizer, config.optimizer):

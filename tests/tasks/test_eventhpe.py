@@ -156,11 +156,12 @@ def test_a_bad_start_is_explained(model, take, tmp_path, start, message):
 
 
 def test_flownet_alone_learns_from_a_real_recording(data, tmp_path):
-    overrides = {"data.train": str(data / "events/davis346_cradle.aedat4"), "steps": 240}
+    overrides = {"data.train": str(data / "events/davis346_cradle.aedat4"), "steps": 400}
     scores = train(tmp_path, "smoke", overrides)
     assert scores["pairs_scored"] == 3
     assert scores["grey_error"] < 0.85 * scores["baseline_grey_error"]
     assert list(store.load(tmp_path).variables) == ["flow"]
+    assert np.abs(hpejax.load(tmp_path).flow(np.zeros((96, 96, 4)))).mean() < 0.2
 
 
 def test_subjects_that_a_motion_file_lacks_are_named(tmp_path):

@@ -16,6 +16,7 @@ from hpejax.tasks.eventhpe.examples import Pair
 from hpejax.tasks.eventhpe.networks import Networks
 
 _RIVALS = 3
+_ANYWHERE = 0.1  # The share of crops that may show no motion at all.
 _GLANCED_SIDE = 100
 
 
@@ -41,7 +42,8 @@ class Crops:
         pair = max(rivals, key=lambda pair: np.count_nonzero(_glance(pair.events)[0]) * random.random())
         (fired, stride), sides = _glance(pair.events), np.array(pair.events.shape[:2])
         side, places = min(self.side, *sides), np.flatnonzero(fired)
-        middle = stride * np.array(np.unravel_index(random.choice(places) if len(places) else 0, fired.shape)[:2])
+        place = random.choice(places if len(places) and random.random() > _ANYWHERE else fired.size)
+        middle = stride * np.array(np.unravel_index(place, fired.shape)[:2])
         top, left = np.clip(middle + random.integers(-3 * side // 4, -side // 4, 2), 0, sides - side)
         down, across, time = random.choice([1, -1], 3).tolist()
         turns = int(random.integers(2))
@@ -71,6 +73,8 @@ def flow_loss(networks: Networks, config: ConfigDict, variables: PyTree, pairs: 
         photometric.append(jnp.mean(errors * jax.image.resize(heeded, errors.shape, "linear")))
         smoothness.append(weights.smoothness * losses.smoothness(flow, epsilon=weights.flow_epsilon).mean())
     terms = {"photometric": jnp.stack(photometric).mean(), "smoothness": jnp.stack(smoothness).mean()}
+    if weights.stillness:  # Nothing else tells the flow of a blank wall.
+        terms["stillness"] = weights.stillness * jnp.mean(jnp.abs(flow) * (1 - heeded[..., None]))
     return Loss.of(terms)._replace(collections=collections)
 
 
