@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from hpejax.formats.events import Frame, Source, grey_of
 from hpejax.formats.files import PathLike
 
 _FEWEST_PLACES = 2**15
+_ALIGNMENT = 64  # Bytes. XLA copies an array that starts elsewhere.
 
 
 def open_recording(path: PathLike, *, image_size: str | None = None, time_unit: str | None = None) -> Recording:
@@ -52,18 +54,27 @@ class Framing:
     def frame(self, events: Events, start: int, end: int, size: tuple[int, int]) -> Float[Array, "H W M"]:
         """The events from `start` up to `end`, on a sensor of this width and height."""
         require(end - start < 2**31, "A packet of events cannot last over half an hour. Check --time_unit.")
-        # Padding to a power of two keeps compilations few.
-        spare = max(1 << len(events.t).bit_length(), _FEWEST_PLACES) - len(events.t)
-        weights = np.where(events.on | (not self.polarity), np.int8(1), np.int8(-1))
-        columns = (events.t - start).astype(np.int32), events.x.astype(np.int16), events.y.astype(np.int16), weights
+        count, kinds = len(events.t), (np.int32, np.int16, np.int16, np.int8)
+        t, x, y, weights = (_room(count, kind) for kind in kinds)
+        np.subtract(events.t, start, out=t[:count], casting="unsafe")
+        x[:count], y[:count] = events.x, events.y
+        weights[:count] = 2 * events.on.astype(np.int8) - 1 if self.polarity else 1
         edges = -(-np.arange(self.bins + 1) * (end - start) // self.bins)
-        t, x, y, weight, bounds = jax.device_put([*(np.pad(column, (0, spare)) for column in columns), edges])
-        sums = ops.event_frames(t, x, y, weight, bounds, size=size[::-1])
+        sums = ops.event_frames(t, x, y, weights, jax.device_put(edges), size=size[::-1])
         return sums if self.polarity else jnp.minimum(sums, 1)
 
     def frames(self, recording: Recording, edges: Sequence[int]) -> Iterator[Float[Array, "H W M"]]:
         for packet, (start, end) in zip(recording.packets(edges), itertools.pairwise(edges), strict=True):
             yield self.frame(packet, start, end, recording.size)
+
+
+def _room(count: int, kind: type[np.integer]) -> Any:
+    """An array for so many values, then zeros up to a power of two, which keeps compilations few."""
+    size = max(1 << count.bit_length(), _FEWEST_PLACES) * np.dtype(kind).itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    array = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(kind)
+    array[count:] = 0
+    return array
 
 
 @jax.jit(static_argnums=1)

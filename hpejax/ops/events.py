@@ -29,8 +29,9 @@ def event_frames(
     def frame(t: Array, x: Array, y: Array, weights: Array, edges: Array) -> Array:
         channel = sum((t >= edge for edge in edges), -1)
         inside = (channel >= 0) & (channel < bins) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        cell = jnp.where(inside, (y.astype(int) * width + x) * bins + channel, 0)
-        sums = jnp.zeros(height * width * bins).at[cell].add(jnp.where(inside, weights, 0), mode="promise_in_bounds")
+        sums = jnp.zeros(height * width * bins)
+        cell = jnp.where(inside, (y.astype(int) * width + x) * bins + channel, len(sums))
+        sums = sums.at[cell].add(weights, mode="drop", wrap_negative_indices=False)
         return sums.reshape(height, width, bins)
 
     return jnp.vectorize(frame, signature="(n),(n),(n),(n),(e)->(h,w,m)")(t, x, y, weights, edges)
