@@ -48,7 +48,7 @@ def framing(_: Path) -> None:
     frame = functools.partial(datasets.Framing(_BINS, polarity=True).frame, start=0, end=_SPAN, size=_SIZE)
     on, off = (bincount(events.select(events.on == side)) for side in (True, False))
     np.testing.assert_array_equal(frame(events), on - off)
-    times = race({"bincount": lambda: bincount(events), "hpejax": lambda: np.asarray(frame(events))}, 101)
+    times = race({"bincount": lambda: bincount(events), "hpejax": lambda: frame(events)}, 101)
     print("A million events", *(f"{name} {1000 * seconds:.1f} ms" for name, seconds in times.items()), sep=" | ")
 
 

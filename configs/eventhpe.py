@@ -54,11 +54,11 @@ def get_config(variant: str = "") -> ConfigDict:
 
 
 def _smoke(config: ConfigDict) -> None:
-    config.update(steps=700, flow_share=0.6, log_every=100, checkpoint_every=300)
+    config.update(steps=600, flow_share=0.55, log_every=100, checkpoint_every=300)
     config.data.update(clips=128, eval_clips=16)
     config.events.update(size=32, bins=4, steps=4)
     config.augment.crop, config.loss.smoothness = 32, 0.3
-    config.flow.update(width=0.25, reach=2.0)
+    config.flow.reach, config.flow_optimizer.name = 2.0, "muon"
     config.shape.update(blocks=(1,), hidden=32, joint_features=32)
 
 

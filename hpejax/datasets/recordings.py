@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +10,11 @@ import numpy as np
 from etils import epath
 from jaxtyping import Array, Float
 
-from hpejax import formats, ops, synthetic
+from hpejax import formats, synthetic
 from hpejax.errors import require
 from hpejax.formats import Events, Recording, video
 from hpejax.formats.events import Frame, Source, grey_of
 from hpejax.formats.files import PathLike
-
-_FEWEST_PLACES = 2**15
-_ALIGNMENT = 64  # Bytes. XLA copies an array that starts elsewhere.
 
 
 def open_recording(path: PathLike, *, image_size: str | None = None, time_unit: str | None = None) -> Recording:
@@ -51,37 +47,33 @@ class Framing:
     bins: int
     polarity: bool
 
-    def frame(self, events: Events, start: int, end: int, size: tuple[int, int]) -> Float[Array, "H W M"]:
+    def frame(self, events: Events, start: int, end: int, size: tuple[int, int]) -> Float[np.ndarray, "H W M"]:
         """The events from `start` up to `end`, on a sensor of this width and height."""
-        require(end - start < 2**31, "A packet of events cannot last over half an hour. Check --time_unit.")
-        count, kinds = len(events.t), (np.int32, np.int16, np.int16, np.int8)
-        t, x, y, weights = (_room(count, kind) for kind in kinds)
-        np.subtract(events.t, start, out=t[:count], casting="unsafe")
-        x[:count], y[:count] = events.x, events.y
-        weights[:count] = 2 * events.on.astype(np.int8) - 1 if self.polarity else 1
-        edges = -(-np.arange(self.bins + 1) * (end - start) // self.bins)
-        sums = ops.event_frames(t, x, y, weights, jax.device_put(edges), size=size[::-1])
-        return sums if self.polarity else jnp.minimum(sums, 1)
+        width, height = size
+        fits = events.x.max(initial=0) < width and events.y.max(initial=0) < height
+        require(fits, f"These events do not fit a sensor of {width}x{height}.")
+        events = events.in_order()
+        bounds = np.searchsorted(events.t, start - np.arange(self.bins + 1) * (start - end) // self.bins)
+        sums = np.zeros((self.bins, height * width), np.float32)
+        # One channel at a time stays in the processor's cache.
+        for channel, rows in zip(sums, itertools.starmap(slice, itertools.pairwise(bounds)), strict=True):
+            _, x, y, on = events.select(rows)
+            if self.polarity:
+                np.add.at(channel, y.astype(int) * width + x, 2 * on.astype(np.float32) - 1)
+            else:
+                channel[y.astype(int) * width + x] = 1
+        return np.ascontiguousarray(sums.T).reshape(height, width, self.bins)
 
-    def frames(self, recording: Recording, edges: Sequence[int]) -> Iterator[Float[Array, "H W M"]]:
+    def frames(self, recording: Recording, edges: Sequence[int]) -> Iterator[Float[np.ndarray, "H W M"]]:
         for packet, (start, end) in zip(recording.packets(edges), itertools.pairwise(edges), strict=True):
             yield self.frame(packet, start, end, recording.size)
 
 
-def _room(count: int, kind: type[np.integer]) -> Any:
-    """An array for so many values, then zeros up to a power of two, which keeps compilations few."""
-    size = max(1 << count.bit_length(), _FEWEST_PLACES) * np.dtype(kind).itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    array = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(kind)
-    array[count:] = 0
-    return array
-
-
 @jax.jit(static_argnums=1)
-def letterbox(image: Float[Array, "H W C"], side: int) -> Float[Array, "S S C"]:
+def letterbox(image: Float[Array | np.ndarray, "H W C"], side: int) -> Float[Array, "S S C"]:
     """The image scaled to fit the middle of a square of zeros. A side of 0 leaves it as it is."""
     if not side:
-        return image
+        return jnp.asarray(image)
     sides = jnp.array(image.shape[:2])
     scale = jnp.full(2, side / max(image.shape[:2]))
     shape = (side, side, image.shape[-1])

@@ -46,7 +46,7 @@ class Events(NamedTuple):
         return type(self)(*(column[rows] for column in self))
 
     def in_order(self) -> Self:
-        return self.select(np.argsort(self.t, kind="stable"))
+        return self if np.all(self.t[:-1] <= self.t[1:]) else self.select(np.argsort(self.t, kind="stable"))
 
 
 class Frame(NamedTuple):

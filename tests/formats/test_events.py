@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 import pytest
 
-from hpejax import datasets, formats
+from hpejax import datasets, formats, ops
 from hpejax.errors import UserError
 from hpejax.formats import event_tables
 from hpejax.formats.pickles import load_joblib
@@ -128,6 +128,12 @@ def test_frames_are_histograms_whatever_the_order_and_without_hot_pixels(
     sums = np.histogramdd((y, x, t - EPOCH), (9, 12, 20), bounds, weights=2 * on - 1 if polarity else None)[0]
     np.testing.assert_array_equal(np.concatenate(frames, axis=-1), sums if polarity else sums > 0)
     assert not frames[[0, -1]].any()
+
+
+def test_host_and_device_frame_alike_when_bins_do_not_divide_the_span(events, random):
+    t, x, y, on = shuffled = events.select(random.permutation(400))._replace(t=random.integers(-2, 13, 400))
+    expected = ops.event_frames(t, x, y, 2.0 * on - 1, np.linspace(0, 10, 4), size=(9, 12))
+    np.testing.assert_array_equal(datasets.Framing(3, True).frame(shuffled, 0, 10, (12, 9)), expected)
 
 
 @pytest.mark.parametrize("compress", [0, 3])

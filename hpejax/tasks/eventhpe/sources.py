@@ -126,8 +126,8 @@ def of_recording(recording: Recording, events: Mapping[str, Any]) -> Data:
         frames = Framing(events["bins"], events["polarity"]).frames(recording, times)
         for frame, (earlier, later) in zip(frames, itertools.pairwise(recording.frames()), strict=True):
             grey = letterbox(np.stack([earlier.grey, later.grey], axis=-1).astype(np.float32), events["size"])
-            frame = letterbox(frame, events["size"])
-            yield {"events": np.asarray(frame, np.float16), "grey": np.round(np.asarray(grey)).astype(np.uint8)}
+            boxed = letterbox(frame, events["size"])
+            yield {"events": np.asarray(boxed, np.float16), "grey": np.round(np.asarray(grey)).astype(np.uint8)}
 
     settings = np.array([events[key] for key in ("size", "bins", "polarity")])
     identity = datasets.fingerprint([np.array(times), recording.counts, settings, next(rows())])
