@@ -55,8 +55,8 @@ def convolve_on_cpu(x: Array, kernel: Array, strides: Sizes) -> Array:
 def convolve_upsampling(x: Float[Array, "B H W I"], kernel: Float[Array, "3 3 I O"]) -> Float[Array, "B 2*H 2*W O"]:
     """A transposed convolution of stride 2, as a 2 x 2 one that gives four pixels at once and so skips the zeros."""
     (batch, height, width, channels), features = x.shape, kernel.shape[-1]
-    taps = jnp.pad(kernel, [(1, 0), (1, 0), (0, 0), (0, 0)])[::-1, ::-1].reshape(2, 2, 2, 2, channels, features)
-    taps = taps[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, channels, 4 * features)
+    taps = jnp.pad(kernel, [(0, 1), (0, 1), (0, 0), (0, 0)]).reshape(2, 2, 2, 2, channels, features)
+    taps = taps[:, ::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, channels, 4 * features)
     y = jax.lax.conv_general_dilated(x, taps, (1, 1), [(0, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC"))
     return y.reshape(batch, height, width, 2, 2, features).swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, -1)
 

@@ -112,7 +112,8 @@ def test_fine_tuning_starts_from_the_model_and_its_network(two_camera_run):
 def first_loss(task, change=lambda batch: batch):
     model = task.initialize(jax.random.key(0))
     stage = task.stage("lift", model)
-    return jax.jit(stage.loss)(model.variables, change(stage.examples[np.arange(0, 512, 16)]), jax.random.key(0))
+    batch = stage.examples.batch(np.arange(0, 512, 16), np.arange(32))
+    return jax.jit(stage.loss)(model.variables, change(batch), jax.random.key(0))
 
 
 def test_ablations_change_their_own_terms():
