@@ -8,10 +8,12 @@ import joblib
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import map_coordinates
 
 import hpejax
 from hpejax import body, formats, methods, store, synthetic, training
 from hpejax.config import load_config
+from hpejax.datasets.recordings import letterbox
 from hpejax.errors import UserError
 from hpejax.formats import mmhpsd
 from hpejax.formats.events import Frame, grey_of
@@ -118,9 +120,12 @@ def test_meshes_animations_and_flow_are_written(model, take, tmp_path):
 
     model.predict([folder / "events.npz"], tmp_path / "flow.flo")
     flow = np.fromfile(tmp_path / "flow_00002.flo", "<f4", offset=12).reshape(64, 80, 2)
-    on_body = scene.labels([8]).person[0] == 0
-    found, true = flow[on_body].mean(axis=0), scene.flow([8], [12])[0][on_body].mean(axis=0)
-    assert np.linalg.norm(found - true) < 0.7 * np.linalg.norm(true)
+    (frame,) = model.framing.frames(formats.read_events(folder / "events.npz"), [EPOCH + 2 * STEP, EPOCH + 3 * STEP])
+    small = np.asarray(model.flow(letterbox(frame, 32)))
+    rows, columns = (np.mgrid[8:72, :80] + 0.5) / 2.5 - 0.5  # The sensor is 2.5 times the model's size, and less high.
+    expected = np.dstack([2.5 * map_coordinates(part, [rows, columns], order=1, mode="nearest") for part in small.T.mT])
+    assert np.abs(expected).max() > 0.5
+    np.testing.assert_allclose(flow, expected, atol=0.01)
 
 
 def test_the_array_function_takes_any_leading_axes(model, take):
