@@ -124,8 +124,8 @@ def test_meshes_animations_and_flow_are_written(model, take, tmp_path):
     small = np.asarray(model.flow(letterbox(frame, 32)))
     rows, columns = (np.mgrid[8:72, :80] + 0.5) / 2.5 - 0.5  # The sensor is 2.5 times the model's size, and less high.
     expected = np.dstack([2.5 * map_coordinates(part, [rows, columns], order=1, mode="nearest") for part in small.T.mT])
-    assert np.abs(expected).max() > 0.5
-    np.testing.assert_allclose(flow, expected, atol=0.01)
+    assert np.abs(expected).max() > 0.05
+    np.testing.assert_allclose(flow, expected, atol=1e-3)
 
 
 def test_the_array_function_takes_any_leading_axes(model, take):
