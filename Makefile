@@ -14,6 +14,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/shellcheck --external-sources launch/*.sh .ci/run
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -61,7 +61,7 @@ def time_forward(random: np.random.Generator) -> None:
         ).block_until_ready(),
     }
     difference = np.abs(ours["hpejax"]().vertices - others["smplfitter, NumPy"]()["vertices"]).max()
-    print(f"{devices.describe()}, batch {_BATCH.value}; vertices differ by at most {difference:.1e} m")
+    print(f"{devices.Mesh()}, batch {_BATCH.value}; vertices differ by at most {difference:.1e} m")
     for name, seconds in race(ours | others, rounds=9).items():
         print(f"{name}: {1000 * seconds:.2f} ms")
 

@@ -36,11 +36,12 @@ def get_config(variant: str = "") -> ConfigDict:
     # For Human3.6M, 3DHP and SkiPose. Subjects for morphing are kept from the lifter.
     protocol = {"detections": "", "true_2d": False, "morph_subjects": (), "eval_subjects": (), "eval_stride": 0}
     config.data.update(protocol)
-    config.newer_keys = tuple(f"data.{key}" for key in protocol)
+    config.newer_keys = (*(f"data.{key}" for key in protocol), "model.dtype")
 
     model = config.model = ConfigDict()  # The fields of `hpejax.models.Lifter`.
     model.update(width=256, shared_blocks=2, pose_blocks=1, rotation_blocks=1, block="gated", rotation="6d")
     model.update(center_on_root=False, use_confidence=True, limb_features=True, perspective=True)
+    model.dtype = "float32"  # Or bfloat16, or auto for whichever is faster.
 
     loss = config.loss = ConfigDict()
     loss.update(view="mixing", view_weight=1.0)

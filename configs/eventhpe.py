@@ -29,7 +29,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.update(clips=600, eval_clips=100)  # To render.
     config.data.update(image_size="", time_unit="")  # For recordings that do not say.
     config.data.update(start="", start_body="")  # Score MMHPSD from its hmr or vibe estimates, which are for this body.
-    config.newer_keys = ("data.start", "data.start_body")
+    config.newer_keys = ("data.start", "data.start_body", "model.dtype")
 
     config.events = ConfigDict({"size": 96, "bins": 8, "polarity": True, "steps": 8, "step_seconds": 2 / 15})
     config.augment = ConfigDict({"crop": 48, "rotation": 0.0, "zoom": 0.0, "shift": 0.0, "flips": True})
@@ -38,6 +38,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.flow = ConfigDict({"width": 0.5, "decoders": 3, "reach": 6.0})
     config.shape = ConfigDict({"width": 0.125, "blocks": (1, 1, 1), "bottleneck": False, "hidden": 128})
     config.shape.update(joint_features=160, sees_flow=True, shrink=2)
+    config.model = ConfigDict({"dtype": "float32"})  # Of the convolutions; or bfloat16, or auto.
 
     loss = config.loss = ConfigDict()
     loss.update(smoothness=1.0, grey_epsilon=8.0, flow_epsilon=0.2)  # Charbonnier's, in grey levels and pixels.

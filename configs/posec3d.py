@@ -39,12 +39,13 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.volume = ConfigDict({"frames": 8, "size": 16, "test_size": 16, "sigma": 0.5, "test_samples": 10})
     config.volume.update(stride=0, whole_image=False)  # Ablations: frames at a fixed stride; no crop round the people.
-    config.newer_keys = ("data.people", "data.twice_from", "volume.stride", "volume.whole_image")
+    config.newer_keys = ("data.people", "data.twice_from", "volume.stride", "volume.whole_image", "model.dtype")
     config.augment = ConfigDict({"least_area": 0.8})  # Of a random crop, as a share of the box round the people.
 
     # A width is a multiple of the published one. With `blocks` empty, the depth is the published one.
     config.model = ConfigDict({"backbone": "c3d", "width": 0.5, "blocks": (1, 1, 2), "dropout": 0.2})
     config.model.halve_time = False  # In SlowOnly's last layer.
+    config.model.dtype = "float32"  # Or bfloat16, or auto for whichever is faster.
     config.rgb = ConfigDict({"width": 0.125, "blocks": (1, 1, 1, 1), "frames": 4, "from_pose": True, "to_pose": True})
 
     optimizer = config.optimizer = ConfigDict()

@@ -1,16 +1,18 @@
 """What the commands share: flags, help, messages, and errors without tracebacks."""
 
 import logging
+import os
+import re
 import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from absl import app, flags
 from absl import logging as absl_logging
 from ml_collections import ConfigDict
 
-from hpejax import allocator, methods
+from hpejax import allocator, caches, methods
 from hpejax.config import flattened, load_config
 from hpejax.errors import UserError, require
 from hpejax.options import Option
@@ -29,14 +31,21 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
 
 
 def run(
-    main: Callable[[], None], usage: str | None, *, required: Sequence[str], config: "ConfigFlags | None" = None
+    main: Callable[[], None],
+    usage: str | None,
+    *,
+    required: Sequence[str],
+    config: "ConfigFlags | None" = None,
+    cluster: bool = False,
 ) -> NoReturn:
     """Runs an absl app whose flags are defined in the main module.
 
     Args:
         required: the flags that must be given.
         config: for an app that takes one.
+        cluster: the app can run as several processes. Only the first of them speaks, unless another fails.
     """
+    job = _ClusterFlags() if cluster else None
 
     def parse(argv: list[str]) -> list[str]:
         wants_help = [argument for argument in argv if argument in ("-h", "-help", "--help")]
@@ -53,11 +62,18 @@ def run(
         return argv[:1]
 
     def quietly(_: list[str]) -> None:
-        absl_logging.set_verbosity(absl_logging.ERROR)
+        absl_logging.set_verbosity(absl_logging.WARNING)
+        for library in (absl_logging.get_absl_logger(), logging.getLogger("asyncio")):
+            library.setLevel(logging.CRITICAL)  # Through these, Orbax logs a traceback for each error that it raises.
         logger = logging.getLogger("hpejax")
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
         logger.propagate = False
+        # Other processes and Orbax write to a bucket too, so a remembered listing would be stale.
+        os.environ.setdefault("FSSPEC_GCS_USE_LISTINGS_CACHE", "")
+        caches.keep_compiled_programs(in_own_folder=not (job and job.is_wanted))
+        if job and job.is_wanted and not job.connect():
+            logger.setLevel(logging.ERROR)
         main()
 
     allocator.keep_freed_memory()
@@ -104,10 +120,48 @@ class ConfigFlags:
         return "\nkeys:\n" + "\n".join(f"  --config.{key}={value}" for key, value in flattened(self.load().to_dict()))
 
 
+class _ClusterFlags:
+    def __init__(self) -> None:
+        own: dict[str, Any] = {"module_name": sys.argv[0]}
+        flags.DEFINE_bool("detect_cluster", False, "Find the other processes of a TPU pod or a Slurm job.", **own)
+        flags.DEFINE_string("coordinator", None, "Or name them: HOST:PORT, where process 0 is to listen.", **own)
+        flags.DEFINE_integer("processes", None, "How many there are.", lower_bound=1, **own)
+        flags.DEFINE_integer("process_id", None, "Which of them this is, from 0.", lower_bound=0, **own)
+
+    @property
+    def is_wanted(self) -> bool:
+        return FLAGS.detect_cluster or any(value is not None for value in self._named)
+
+    def connect(self) -> bool:
+        """Whether this process is the leader."""
+        coordinator, processes, process_id = self._named
+        require(
+            FLAGS.detect_cluster or None not in self._named,
+            "Give all of --coordinator, --processes and --process_id; or --detect_cluster.",
+        )
+        require(
+            coordinator is None or re.fullmatch(r"\S+:\d+", coordinator),
+            f"--coordinator takes HOST:PORT, such as 127.0.0.1:1234, not {coordinator}.",
+        )
+        require(not processes or (process_id or 0) < processes, f"--process_id counts from 0 to under {processes}.")
+
+        from hpejax import hosts
+
+        hosts.connect(coordinator, processes, process_id, detect=FLAGS.detect_cluster)
+        return hosts.is_leader()
+
+    @property
+    def _named(self) -> tuple[Any, ...]:
+        return FLAGS.coordinator, FLAGS.processes, FLAGS.process_id
+
+
 class MethodFlags:
     """The flags that methods declare for one command. A model accepts only those of its own method."""
 
-    def __init__(self, declared: Mapping[str, Sequence[Option]]) -> None:
+    def __init__(self, command: str) -> None:
+        declared: dict[str, Sequence[Option]] = {
+            method: getattr(methods.module(method), f"{command.upper()}_OPTIONS", ()) for method in methods.NAMES
+        }
         self._declared = {method: {option.name for option in options} for method, options in declared.items()}
         self._options = {option.name: option for options in declared.values() for option in options}
         for name, option in self._options.items():

@@ -1,6 +1,7 @@
 """Configs: the keys that every method has, and reading `FILE.py[:VARIANT]` with its overrides."""
 
 import ast
+import functools
 import runpy
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,10 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
 _CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
+# These leave the result as it is, so they may change between the launches of one run.
+FREE_KEYS = ("checkpoint_every", "shard_state", "remat", "tensorboard", "profile", "newer_keys")
+
+_POSITIVE_KEYS = ("steps", "epochs", "batch_size", "microbatches", "log_every", "checkpoint_every")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list such as 1,2,3"}
 
 
@@ -29,6 +34,12 @@ def base_config(method: str) -> ConfigDict:
     config.log_every = 100
     config.checkpoint_every = 1000
     config.data = ConfigDict({"train": "", "eval": ""})
+
+    config.microbatches = 1  # The parts of a batch whose gradients are accumulated.
+    config.shard_state = False  # Split the weights and the optimiser's state over the devices.
+    config.remat = False  # Compute each block's activations again for the gradient, instead of keeping them.
+    config.tensorboard = False
+    config.profile = False  # Trace five steps of each stage.
     return config
 
 
@@ -66,7 +77,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     for key, value in overrides.items():
         _override(config, key, value)
     require((config.steps is None) != (config.epochs is None), "Set one of --config.steps and --config.epochs.")
-    for key in ("steps", "epochs", "batch_size", "log_every", "checkpoint_every"):
+    for key in _POSITIVE_KEYS:
         require(config[key] is None or config[key] > 0, f"--config.{key} must be positive, not {config[key]}.")
     require(0 <= config.seed < 2**31, f"--config.seed must be from 0 to {2**31 - 1}, not {config.seed}.")
     return config.lock()
@@ -81,15 +92,23 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield prefix + key, value
 
 
+@functools.cache
+def newer_keys(method: str) -> dict[str, Any]:
+    """The keys that were added after a method's release, with the defaults that keep its earlier behaviour."""
+    packaged = _CONFIGS / f"{method}.py"
+    usual = runpy.run_path(str(packaged))["get_config"]() if packaged.is_file() else base_config(method)
+    return {key: usual[key] for key in ("microbatches", *usual.get("newer_keys", ()))}
+
+
 def _add_newer_keys(config: ConfigDict) -> None:
-    """A config that was written for an earlier release gets the keys added since, switched off."""
-    packaged = _CONFIGS / f"{config.method}.py"
-    usual = runpy.run_path(str(packaged))["get_config"]() if packaged.is_file() else {}
+    """A config that was written for an earlier release gets the keys added since."""
     with config.unlocked():
-        for key in usual.get("newer_keys", ()):
-            section, _, leaf = key.partition(".")
-            config[section][leaf] = config[section].get(leaf, usual[key])
-            config.newer_keys = usual["newer_keys"]
+        for key, value in newer_keys(config.method).items():
+            *sections, leaf = key.split(".")
+            section = config
+            for name in sections:
+                section[name] = section = section.get(name, ConfigDict())
+            section[leaf] = section.get(leaf, value)
 
 
 def _find(file: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import errno
 import importlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -42,5 +43,21 @@ def reading(path: object, expected: str) -> Iterator[None]:
     except FileNotFoundError as error:
         raise UserError(f"{error.filename or path}: no such file or folder. Check the path.") from error
     except Exception as error:  # Parsers raise nearly every type on damaged input.
-        cause = f"no {error} in it" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise UserError(f"{path}: cannot be read as {expected} ({cause}). Is it complete?") from error
+        raise UserError(f"{path}: cannot be read as {expected} ({cause_of(error)}). Is it complete?") from error
+
+
+@contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Puts the file's name on a full disk or a missing permission."""
+    try:
+        yield
+    except OSError as error:
+        cure = "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Check the place"
+        raise UserError(f"{path}: cannot be written ({cause_of(error)}). {cure}, and run the command again.") from error
+
+
+def cause_of(error: BaseException) -> str:
+    """Another library's error in a few words."""
+    words = f"no {error} in it" if type(error) is KeyError else getattr(error, "strerror", None) or str(error)
+    words = words.partition("\n")[0].partition(" [source locations")[0]
+    return words if len(words) < 200 else f"{words[:60]} ... {words[-130:]}"

@@ -11,15 +11,17 @@ from hpejax import cli, methods
 
 
 def main(method_flags: cli.MethodFlags) -> None:
-    from hpejax import store  # Late, so that --help and mistyped flags answer at once.
+    from hpejax import hosts, store  # Late, so that --help and mistyped flags answer at once.
 
     model = store.load(cli.FLAGS.model)
-    report = methods.make_predictor(model).evaluate(cli.FLAGS.data, **method_flags.given(model.method))
-    print(json.dumps(report.scores, indent=2))
+    with hosts.together():
+        report = methods.make_predictor(model).evaluate(cli.FLAGS.data, **method_flags.given(model.method))
+    if hosts.is_leader():
+        print(json.dumps(report.scores, indent=2))
 
 
 if __name__ == "__main__":
     flags.DEFINE_string("model", None, cli.MODEL_HELP)
     flags.DEFINE_string("data", None, "The data to score on, such as a poses file with `joints_3d`.")
-    declared = cli.MethodFlags({name: methods.module(name).EVALUATE_OPTIONS for name in methods.NAMES})
-    cli.run(lambda: main(declared), __doc__, required=["model", "data"])
+    declared = cli.MethodFlags("evaluate")
+    cli.run(lambda: main(declared), __doc__, required=["model", "data"], cluster=True)

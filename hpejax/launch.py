@@ -7,6 +7,7 @@ is the published network and recipe. Add --help after --config to list that conf
 file for the variants that rerun a paper's tables.
 """
 
+import signal
 import sys
 from collections.abc import Mapping
 
@@ -18,16 +19,18 @@ from hpejax import cli, methods
 def main(config_flags: cli.ConfigFlags) -> None:
     config = config_flags.load()
 
-    from hpejax import training  # Late, so that --help and mistyped flags answer at once.
+    from hpejax import devices, hosts, training  # Late, so that --help and mistyped flags answer at once.
 
+    devices.Mesh().check_batch_size(config.batch_size, config.microbatches)  # Before any data is read.
     folder = training.RunFolder(cli.FLAGS.workdir or training.default_workdir(config), config)
     task = methods.make_task(config)
     with training.StopOnSignal() as stop:
         scores = training.train(task, config, folder, stop)
     if scores is None:
-        sys.exit(128 + stop.signal)
-    print(_table(scores))
-    print(f"\nThe model, scores and pictures are in {folder.path}")
+        sys.exit(128 + (stop.signal or signal.SIGTERM))  # The signal may have come to another process.
+    if hosts.is_leader():
+        print(_table(scores))
+        print(f"\nThe model, scores and pictures are in {folder.path}")
 
 
 def _table(scores: Mapping[str, float]) -> str:
@@ -42,4 +45,4 @@ def _table(scores: Mapping[str, float]) -> str:
 if __name__ == "__main__":
     declared = cli.ConfigFlags()
     flags.DEFINE_string("workdir", None, "The run's folder. By default one under runs/, named after the config.")
-    cli.run(lambda: main(declared), __doc__, required=["config"], config=declared)
+    cli.run(lambda: main(declared), __doc__, required=["config"], config=declared, cluster=True)

@@ -31,5 +31,5 @@ if __name__ == "__main__":
     flags.DEFINE_string("model", None, cli.MODEL_HELP)
     flags.DEFINE_multi_string("input", None, "A file or folder. For a lifter, one for each camera of a take.")
     flags.DEFINE_string("output", None, "The file to write. Its extension chooses the format.")
-    declared = cli.MethodFlags({name: methods.module(name).PREDICT_OPTIONS for name in methods.NAMES})
+    declared = cli.MethodFlags("predict")
     cli.run(lambda: main(declared), __doc__, required=["model", "input", "output"])

@@ -19,7 +19,8 @@ Item = TypeVar("Item")
 class Progress:
     def __init__(self, job: str, total: int, *, unit: str, start: int = 0) -> None:
         self._job, self._total, self._unit = job, total, unit
-        self._bar = tqdm(desc=job, initial=start, total=total, unit=unit, disable=not sys.stderr.isatty())
+        shown = sys.stderr.isatty() and _log.isEnabledFor(logging.WARNING)
+        self._bar = tqdm(desc=job, initial=start, total=total, unit=unit, disable=not shown)
         self._first: tuple[int, float] | None = None
         self._last_line = -math.inf
 

@@ -2,7 +2,8 @@
 
 A method is a package `hpejax.tasks.METHOD` with these modules:
 
-- `__init__`: `EVALUATE_OPTIONS` and `PREDICT_OPTIONS`, tuples of `options.Option`. It imports no JAX.
+- `__init__`: `EVALUATE_OPTIONS`, `PREDICT_OPTIONS` and `EXPORT_OPTIONS`, tuples of `options.Option`, as far as it has
+  any. It imports no JAX.
 - `task`: `make_task(config, start: Model | None) -> Task`.
 - `predictor`: `make_predictor(model) -> Predictor`.
 - `importer`, if weights have been published: `import_weights(config, paths) -> Model`.
@@ -32,7 +33,11 @@ class Examples(Protocol):
     def __len__(self) -> int: ...
 
     def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> PyTree:
-        """These examples. What the host chooses at random for one, such as its frames, follows from its seed."""
+        """These examples. What the host chooses at random for one, such as its frames, follows from its seed.
+
+        Several threads call it at once, and each process asks only for its own rows. So the shapes must not depend
+        on which rows those are.
+        """
 
 
 class Loss(NamedTuple):
@@ -96,6 +101,13 @@ class Task(Protocol):
     def evaluate(self, model: Model) -> Report: ...
 
 
+class Signature(NamedTuple):
+    """A pure function, and one example's shape for each of its keywords. A name stands for an axis of any length."""
+
+    function: Callable[..., Any]
+    inputs: Mapping[str, tuple[int | str, ...]]
+
+
 class Predictor(Protocol):
     """A stored model, ready to call. The keyword options are those that its package declares."""
 
@@ -104,6 +116,9 @@ class Predictor(Protocol):
 
     @property
     def variables(self) -> PyTree: ...
+
+    def signature(self, **options: Any) -> Signature:
+        """What `export` writes."""
 
     def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None: ...
 

@@ -1,14 +1,18 @@
+import functools
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import fsspec
 import jax
 import numpy as np
 import pytest
+from etils import epath
 
 import hpejax
-from hpejax import datasets, synthetic
+from hpejax import datasets, exporting, synthetic
 from hpejax.formats import Poses
 
 ROOT = Path(__file__).parent.parent
@@ -100,6 +104,57 @@ class Commands:
 @pytest.fixture(scope="session")
 def commands():
     return Commands()
+
+
+class Bucket:
+    """gs://bucket on a local stand-in. With `environment`, no client looks for credentials or any other host."""
+
+    def __init__(self, port):
+        url = f"http://127.0.0.1:{port}"
+        self.environment = {"STORAGE_EMULATOR_HOST": url, "TENSORSTORE_GCS_HTTP_URL": url, "NO_GCE_CHECK": "true"}
+        self.environment |= {"FSSPEC_GCS_TOKEN": "anon", "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none", "DO_NOT_TRACK": "1"}
+        self.environment |= {"GOOGLE_APPLICATION_CREDENTIALS": os.devnull, "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false"}
+
+    def upload(self, folder, name):
+        for file in filter(Path.is_file, folder.rglob("*")):
+            epath.Path("gs://bucket", name, file.relative_to(folder)).write_bytes(file.read_bytes())
+        return f"gs://bucket/{name}"
+
+    def download(self, name, folder):
+        fsspec.filesystem("gcs").get(f"bucket/{name}/", str(folder), recursive=True)
+        return folder
+
+
+@pytest.fixture(scope="session")
+def bucket():
+    emulator = pytest.importorskip("gcp_storage_emulator.server")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(emulator.server.HTTPServer, "request_queue_size", 128)  # Clients send many requests at once.
+        bucket = Bucket(port)
+        for name, value in bucket.environment.items():
+            patch.setenv(name, value)
+        patch.setitem(fsspec.config.conf, "gcs", {"token": "anon", "use_listings_cache": False})
+        with emulator.create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket"):
+            yield bucket
+
+
+@pytest.fixture(scope="session")
+def check_export():
+    """Exports a predictor, and compares what comes back from the bytes with the function itself, row by row."""
+    pytest.importorskip("flatbuffers")
+
+    def check(signature, *inputs):
+        program = jax.export.deserialize(exporting.exported(signature).serialize())
+        assert program.platforms == ("cpu", "cuda", "tpu")
+        inputs = [np.asarray(array, np.float32) for array in inputs]
+        expected = signature.function(**dict(zip(signature.inputs, inputs, strict=True)))
+        expected = expected._asdict() if isinstance(expected, tuple) else expected
+        close = functools.partial(np.testing.assert_allclose, atol=2e-3, rtol=1e-3)
+        jax.tree.map(close, program.call(*inputs), expected)
+
+    return check
 
 
 @pytest.fixture(scope="session")

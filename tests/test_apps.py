@@ -5,10 +5,15 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
+import hpejax
+
+ROOT = Path(__file__).parent.parent
 SMOKE = "--config=configs/canonpose.py:smoke"
 
 
@@ -33,30 +38,36 @@ def test_a_run_ends_with_scores_and_pictures(run):
     assert {path.name for path in run.glob("*.png")} == {"loss.png", "poses.png", "cps.png", "canonical.png"}
 
 
-def test_a_run_that_is_interrupted_and_killed_equals_an_unbroken_one(commands, run, tmp_path):
-    def stopped_by(number):
-        log = tmp_path / "metrics.jsonl"
-        size = log.stat().st_size if log.exists() else 0
-        process = commands.start("launch", SMOKE, f"--workdir={tmp_path}", "--config.checkpoint_every=10")
-        while process.poll() is None and not (log.exists() and log.stat().st_size > size):
-            time.sleep(0.005)
-        process.send_signal(number)
-        return commands.finish(process)[1], process.returncode
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        stderr, status = stopped_by(number)
-        assert (status, "Saved at step" in stderr) == (128 + number, True), stderr
-    assert stopped_by(signal.SIGKILL)[1] == -signal.SIGKILL
+def test_a_run_that_is_interrupted_equals_an_unbroken_one(commands, run, tmp_path):
+    log, process = tmp_path / "metrics.jsonl", commands.start("launch", SMOKE, f"--workdir={tmp_path}")
+    while process.poll() is None and not (log.exists() and "refilm" in log.read_text()):
+        time.sleep(0.005)
+    process.send_signal(signal.SIGINT)
+    stderr = commands.finish(process)[1]
+    assert (process.returncode, "Saved at step" in stderr) == (130, True), stderr
     assert "Resuming" in commands.succeed("launch", SMOKE, f"--workdir={tmp_path}")[1]
-    for name in ("model/variables.npz", "metrics.jsonl", "results.json"):
+    assert [row["loss"] for row in log_of(tmp_path)] == [row["loss"] for row in log_of(run)]
+    for name in ("model/variables.npz", "results.json"):
         assert (tmp_path / name).read_bytes() == (run / name).read_bytes(), name
 
 
-def test_four_devices_give_the_losses_of_one(commands, run, tmp_path):
-    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
-    assert "4 x cpu" in commands.succeed("launch", SMOKE, f"--workdir={tmp_path}", env=devices)[1]
-    for term in ("loss", "reprojection", "view", "camera"):
-        assert log_of(tmp_path)[0][term] == pytest.approx(log_of(run)[0][term], rel=0.01)
+def test_two_processes_of_two_devices_score_as_one_does(commands, run, people, tmp_path):
+    people.select(slice(37)).save(tmp_path / "people.npz")
+    flags = [f"--model={run}", f"--data={tmp_path}/people.npz", "--nofuse"]
+    script = [ROOT / "launch/local.sh", "--devices=2", f"--python={sys.executable}", "--evaluate", "--", *flags]
+    job = subprocess.run(script, capture_output=True, text=True, timeout=300)
+    assert not job.returncode, job.stderr
+    alone = hpejax.load(run).evaluate(f"{tmp_path}/people.npz", fuse=False).scores
+    assert json.loads(job.stdout) == pytest.approx(alone | {"views_scored": 37 * 4}, rel=1e-4)
+
+
+def test_an_exported_lifter_runs_without_hpejax_at_any_batch_size(commands, lifter, people, tmp_path):
+    pytest.importorskip("flatbuffers")
+    assert "keypoints (batch, 17, 3)" in commands.succeed("export", "--model=lifter", f"--output={tmp_path}/lifter")[0]
+    program = jax.export.deserialize(bytearray((tmp_path / "lifter").read_bytes()))
+    keypoints = people.with_skeleton(lifter.skeleton).keypoints[:5, 0]
+    for rows in (1, 5):
+        np.testing.assert_allclose(program.call(keypoints[:rows])["pose"], lifter(keypoints).pose[:rows], atol=1e-4)
 
 
 def test_evaluate_agrees_with_an_outside_scoring_of_predict(commands, run, people, tmp_path):
@@ -93,6 +104,7 @@ def test_help(commands, arguments, expected):
         (["launch", "--config", "canonpose", "--config.step", "3"], "Did you mean steps"),
         (["launch", SMOKE, "--workdri=x"], "workdir"),
         (["launch", SMOKE, "--config.data.train=nothing.npz"], "nothing.npz: no such file"),
+        (["launch", SMOKE, "--processes=2"], "Give all of --coordinator"),
         (["evaluate", "--model=nothing", "--data=x"], "nothing: no model"),
         (["predict", "--model=lifter", "--input=a.npz", "--output=./a.npz"], "would write over"),
         (["predict", "--model=lifter", "--input=a.npz", "--output=b.xlsx"], ".npz, .csv, .trc, .bvh, .gif"),

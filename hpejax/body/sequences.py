@@ -24,7 +24,7 @@ def fit_motion(body: Body, joints: Float[np.ndarray, "T K 3"], skeleton: Skeleto
 
     def fit(rows: np.ndarray, shape: Array | None) -> Fit:
         return devices.map_rows(
-            lambda part: fit_3d(body, part, skeleton, shape=shape, noise=noise), joints[rows], batch_size=_BATCH_ROWS
+            lambda part: fit_3d(body, part, skeleton, shape=shape, noise=noise), joints[rows], per_device=_BATCH_ROWS
         )
 
     spread_out = rows[np.linspace(0, len(rows) - 1, _BATCH_ROWS).astype(int)]

@@ -45,7 +45,7 @@ def fuse(
     unknown = np.isnan(start).all(axis=(0, 2))
     spread = jnp.where(unknown, 4 * LIFTER_SPREAD, LIFTER_SPREAD)
     fuse_rows = functools.partial(fuse_instants, inverse_distance=jnp.array(inverse_distance), spread=spread)
-    instants = devices.map_rows(fuse_rows, poses.keypoints, _at_parents(start, skeleton), rotations, batch_size=1024)
+    instants = devices.map_rows(fuse_rows, poses.keypoints, _at_parents(start, skeleton), rotations, per_device=1024)
     scale = USUAL_HEIGHT / np.maximum(skeletons.stature(instants.pose, skeleton), 1e-6)
     shapes, rotations = instants.pose * scale[:, None, None], instants.rotations
     fused = Fused(shapes[:, None] @ rotations.mT, np.full(shapes.shape, np.nan, np.float32))

@@ -4,16 +4,16 @@ import contextlib
 import logging
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+import filelock
 import numpy as np
-import platformdirs
 
+from hpejax import caches
 from hpejax.datasets.rows import fingerprint
-from hpejax.errors import reading, require
+from hpejax.errors import reading, require, writing
 from hpejax.progress import tracked
 
 _log = logging.getLogger(__name__)
@@ -25,17 +25,13 @@ Row = Mapping[str, np.ndarray]
 
 def cached(job: str, identity: str, count: int, rows: Iterable[Row], *, unit: str) -> dict[str, np.ndarray]:
     """The rows, stacked. They are drawn from `rows` only if none of this identity are stored."""
-    folder = Path(os.environ.get("HPEJAX_CACHE") or platformdirs.user_cache_dir("hpejax")) / identity
+    folder = caches.folder() / identity
     if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="partial-", dir=folder.parent) as scratch:
-            _write(Path(scratch) / identity, count, tracked(rows, job, count, unit=unit))
-            try:
-                (Path(scratch) / identity).rename(folder)
-            except OSError:
-                if not folder.exists():  # Otherwise another process has made the same.
-                    raise
-        _log.info("Cached in %s", folder)
+        # Processes that share the cache wait for the first.
+        with writing(folder.parent), filelock.FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                _write(folder, count, tracked(rows, job, count, unit=unit))
+                _log.info("Cached in %s", folder)
     with reading(folder, "cached examples, which are safe to delete"):
         return {file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in folder.glob("*.npy")}
 
@@ -54,20 +50,24 @@ def rendered(render: Callable[[int], Row], count: int, settings: str, *, unit: s
 
 
 def _write(folder: Path, count: int, rows: Iterable[Row]) -> None:
-    folder.mkdir()
+    partial, files = folder.with_suffix(".partial"), {}
+    partial.mkdir(exist_ok=True)  # A killed job leaves it behind.
     with contextlib.ExitStack() as stack:
-        files = {}
+        stack.callback(shutil.rmtree, partial, ignore_errors=True)
         for index, row in enumerate(rows):
             if not index:
                 needed = count * sum(array.nbytes for array in row.values())
                 require(
-                    needed < shutil.disk_usage(folder).free,
-                    f"{folder.parent.parent} has no room for {needed / 1e9:.1f} GB of examples. "
+                    needed < shutil.disk_usage(partial).free,
+                    f"{folder.parent} has no room for {needed / 1e9:.1f} GB of examples. "
                     "Empty it, or set HPEJAX_CACHE to another folder.",
                 )
                 for name, array in row.items():
-                    files[name] = stack.enter_context((folder / f"{name}.npy").open("wb"))
+                    files[name] = stack.enter_context((partial / f"{name}.npy").open("wb"))
                     header = {"descr": array.dtype.str, "fortran_order": False, "shape": (count, *array.shape)}
                     np.lib.format.write_array_header_1_0(files[name], header)
             for name, array in row.items():
                 files[name].write(array.tobytes())
+        for file in files.values():
+            file.close()
+        partial.rename(folder)

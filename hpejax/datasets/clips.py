@@ -10,6 +10,7 @@ from etils import epath
 
 from hpejax import formats
 from hpejax.capture.people import find_people, in_view
+from hpejax.datasets.spilling import Spill
 from hpejax.errors import reading, require, suggestion
 from hpejax.formats import Annotations, Clip, Detections, Poses, video
 from hpejax.formats.clips import MOST_PEOPLE, gather_people
@@ -32,6 +33,7 @@ class ClipReader:
         videos: where the clips' videos are: one file, a folder, or "" for beside the keypoints. None reads none.
         per_person: a clip for each person, not for the scene.
         people: the most in a frame, if not 10.
+        keep: moves keypoints to the disk once there are many.
     """
 
     skeleton: str | None = None
@@ -40,10 +42,12 @@ class ClipReader:
     videos: str | None = None
     per_person: bool = False
     people: int = 0
+    keep: Spill = dataclasses.field(default_factory=Spill)
 
     def annotated(self, annotations: Annotations, split: str | None, folder: epath.Path) -> list[Clip]:
         """The clips of a pickle that lies in `folder`."""
-        clips = annotations.clips(split, Naming.of(self.skeleton, self.expected), self.people or MOST_PEOPLE)
+        naming = Naming.of(self.skeleton, self.expected)
+        clips = annotations.clips(split, naming, self.people or MOST_PEOPLE, self.keep)
         clips = [self._with_video(clip, folder, clip.name) for clip in clips]
         return [part for clip in clips for part in (_by_place(clip) if self.per_person else [clip])]
 
@@ -57,6 +61,7 @@ class ClipReader:
         file = formats.read_keypoints(path, skeleton=self.skeleton, image_size=self.image_size, expected=self.expected)
         with reading(path, "clips"):
             clips = list(self._of_poses(str(path), file) if isinstance(file, Poses) else self._of_view(str(path), file))
+        clips = [dataclasses.replace(clip, keypoints=self.keep(clip.keypoints)) for clip in clips]
         folder = epath.Path(root or path.parent)
         name = os.fspath(path.relative_to(folder)).removesuffix(".gz")
         return [self._with_video(clip, folder, name if path.is_dir() else name.rpartition(".")[0]) for clip in clips]

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from hpejax import skeletons
 from hpejax.errors import UserError, reading, require, suggestion
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, folder_above
 from hpejax.formats.keypoints import THREE_D, Naming, clean_keypoints, resolve_skeleton
 from hpejax.formats.pickles import load_pickle
 from hpejax.formats.video import Frames
@@ -25,6 +25,8 @@ MOST_PEOPLE = 10  # In one frame, as in pyskl.
 EXPECTED = "An annotation pickle holds `split`, and `annotations` with `frame_dir`, `label` and `keypoint`."
 
 _LEAST_BOX_SCORE = 0.5
+
+Keep = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,9 +55,9 @@ class Clip:
     def cut(self, start: int, stop: int) -> "Clip":
         return dataclasses.replace(self, keypoints=self.keypoints[start:stop], first_frame=self.first_frame + start)
 
-    def with_skeleton(self, skeleton: Skeleton) -> "Clip":
+    def with_skeleton(self, skeleton: Skeleton, keep: Keep = np.asarray) -> "Clip":
         same = skeleton.joints == self.skeleton.joints
-        keypoints = self.keypoints if same else skeletons.map_keypoints(self.keypoints, self.skeleton, skeleton)
+        keypoints = self.keypoints if same else keep(skeletons.map_keypoints(self.keypoints, self.skeleton, skeleton))
         return dataclasses.replace(self, keypoints=keypoints, skeleton=skeleton)
 
     def fault(self) -> str | None:
@@ -93,8 +95,10 @@ class Annotations:
             self.splits = {str(name): set(map(str, ids)) for name, ids in content.get("split", {}).items()}
             require(self._entries, "it holds no clips.")
 
-    def clips(self, split: str | None, naming: Naming, most_people: int = MOST_PEOPLE) -> list[Clip]:
-        """The clips of a split, or all."""
+    def clips(
+        self, split: str | None, naming: Naming, most_people: int = MOST_PEOPLE, keep: Keep = np.asarray
+    ) -> list[Clip]:
+        """The clips of a split, or all. Each one's keypoints pass through `keep` as soon as they are read."""
         entries = self._entries
         if split:
             hint = suggestion(split, self.splits) if self.splits else f"It has no splits. {EXPECTED}"
@@ -119,13 +123,13 @@ class Annotations:
                 height, width = map(float, entry.get("img_shape", (0, 0)))
                 size = (width, height) if width > 0 and height > 0 else None
                 label = operator.index(entry["label"]) if "label" in entry else None
-                clips[row] = Clip(name, keypoints, skeleton, label, size)
+                clips[row] = Clip(name, keep(keypoints), skeleton, label, size)
         return [clips[row] for row in range(len(entries))]
 
     def _side_file(self, listed: str) -> Mapping[str, Any]:
         """Only the name counts, as the index lists the paths of the machine that wrote it."""
         name, folder = epath.Path(listed).name, epath.Path(self._path).parent
-        places = [folder / inner / name for inner in ("kpfiles", "../k400/kpfiles", "../k400")]
+        places = [folder / "kpfiles" / name, *(folder_above(folder) / x / name for x in ("k400/kpfiles", "k400"))]
         found = next((place for place in places if place.exists()), None)
         if found is None:
             raise UserError(f"it has no `keypoint`, as in Kinetics' index, and its side file {places[0]} is missing.")

@@ -8,6 +8,7 @@ from etils import epath
 
 from hpejax.errors import import_extra, require
 from hpejax.formats.events import LARGEST_SIDE, Events, Frame, Source, grey_of
+from hpejax.formats.files import on_disk
 
 # Older RAW headers name the sensor's generation, but not its size.
 _GENERATIONS = {"gen3": (640, 480), "gen4": (1280, 720), "imx636": (1280, 720), "genx320": (320, 320)}
@@ -15,15 +16,15 @@ _UNKNOWN = (LARGEST_SIDE, LARGEST_SIDE)
 
 
 def read_aedat4(path: epath.Path) -> Source:
-    aedat = import_extra("aedat", "events")
-    streams = [stream for stream in aedat.Decoder(str(path)).id_to_stream().values() if stream["type"] == "events"]
+    aedat, file = import_extra("aedat", "events"), str(on_disk(path))
+    streams = [stream for stream in aedat.Decoder(file).id_to_stream().values() if stream["type"] == "events"]
     require(len(streams) == 1, f"it has {len(streams)} streams of events. Export one camera's.")
 
     def events() -> Iterator[Events]:
-        return (_of_table(packet["events"], "on") for packet in aedat.Decoder(str(path)) if "events" in packet)
+        return (_of_table(packet["events"], "on") for packet in aedat.Decoder(file) if "events" in packet)
 
     def frames() -> Iterator[Frame]:
-        for frame in (packet["frame"] for packet in aedat.Decoder(str(path)) if "frame" in packet):
+        for frame in (packet["frame"] for packet in aedat.Decoder(file) if "frame" in packet):
             pixels = frame["pixels"]
             yield Frame(frame["t"], pixels if pixels.ndim == 2 else grey_of(pixels[..., :3]))
 
@@ -31,15 +32,15 @@ def read_aedat4(path: epath.Path) -> Source:
 
 
 def read_raw(path: epath.Path) -> Source:
-    header = _header(path)
+    header, file = _header(path), str(on_disk(path))
     version = re.search(r"evt ?(\d(?:\.?[1-9])?)", header)
     require(version and version[1] in ("2", "3"), "its header names neither EVT 2.0 nor EVT 3.0.")
 
     def events() -> Iterator[Events]:
         if version and version[1] == "3":  # faery dates some EVT3 events too late.
-            batches = import_extra("evt3", "events").decode_file_batches(str(path), 2**20)
+            batches = import_extra("evt3", "events").decode_file_batches(file, 2**20)
             return (Events.checked(batch.t, batch.x, batch.y, batch.p) for batch in batches)
-        packets = import_extra("faery", "events").evt.Decoder(str(path), _UNKNOWN, "evt2")
+        packets = import_extra("faery", "events").evt.Decoder(file, _UNKNOWN, "evt2")
         return (_of_table(packet["events"], "on") for packet in packets if "events" in packet)
 
     return Source(events, size=_size(header))
@@ -47,7 +48,7 @@ def read_raw(path: epath.Path) -> Source:
 
 def read_dat(path: epath.Path) -> Source:
     def events() -> Iterator[Events]:
-        packets = import_extra("faery", "events").dat.Decoder(str(path), _UNKNOWN, "dat2")
+        packets = import_extra("faery", "events").dat.Decoder(str(on_disk(path)), _UNKNOWN, "dat2")
         require(packets.event_type != "trigger", "it holds triggers. Give the _cd.dat or _td.dat file.")
         return (_of_table(packet, "payload") for packet in packets)
 

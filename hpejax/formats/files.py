@@ -1,4 +1,4 @@
-"""Writing that either completes or leaves the old file as it was."""
+"""Paths, on a disk or in a bucket; and writing that either completes or leaves the old file as it was."""
 
 import contextlib
 import io
@@ -6,15 +6,31 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import fsspec
 import numpy as np
 from etils import epath
 
-from hpejax.errors import require
+from hpejax.errors import require, writing
 
 PathLike = str | os.PathLike[str]
 Writer = TypeVar("Writer")
+
+
+def is_remote(path: PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def on_disk(path: PathLike) -> Path:
+    """For libraries that open only local files. One in a bucket is fetched into a temporary folder."""
+    return Path(fsspec.open_local(f"simplecache::{path}") if is_remote(path) else path)
+
+
+def folder_above(folder: epath.Path) -> epath.Path:
+    """A relative path may have no `parent`, and a bucket knows no `..`."""
+    return folder.parent if is_remote(folder) else folder / ".."
 
 
 def listed_paths(text: str) -> list[str]:
@@ -39,14 +55,21 @@ def choose_writer(output: PathLike, writers: Mapping[str, Writer]) -> Writer:
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file to write, which takes the path's place once it is complete."""
     target = epath.Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
+    if is_remote(target):  # An object appears only once it is whole, but its writer cannot seek.
+        buffer = io.BytesIO()
+        yield buffer
+        with writing(target):
+            target.write_bytes(buffer.getvalue())
+        return
     partial = target.with_name(f".{target.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

@@ -4,18 +4,20 @@ import re
 from pathlib import Path
 
 import numpy as np
+from etils import epath
 
 from hpejax.errors import UserError, import_extra, reading, require
+from hpejax.formats.files import on_disk
 
 _FILE = "model.safetensors"
 
 
 def read_tensors(name: str) -> dict[str, np.ndarray]:
     """`name` is a `.safetensors` file, a folder with `model.safetensors`, or a model's OWNER/NAME on the hub."""
-    path = Path(name)
+    path = epath.Path(name)
     file = path / _FILE if path.is_dir() else path if path.exists() else _download(name)
     with reading(file, "safetensors"):
-        return import_extra("safetensors.numpy", "hub").load_file(file)
+        return import_extra("safetensors.numpy", "hub").load_file(on_disk(file))
 
 
 def _download(name: str) -> Path:

@@ -10,7 +10,7 @@ from etils import epath
 
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.coco import is_coco_keypoints, parse_coco
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, folder_above
 from hpejax.formats.people import People, box_round, whole_image
 from hpejax.formats.photos import list_photos, photo_size
 from hpejax.formats.reading import read_json
@@ -76,8 +76,9 @@ def _read_file(path: epath.Path) -> People | None:
 def _folder_of(image: str, labels: epath.Path) -> epath.Path:
     """Where these labels keep their images."""
     name = labels.name.partition(".")[0].removeprefix("person_keypoints_")
-    places = [root / part for root in (labels.parent, labels.parent / "..") for part in ("images", name, "")]
-    places += [root / "images" / name for root in (labels.parent, labels.parent / "..")]
+    roots = labels.parent, folder_above(labels.parent)
+    places = [root / part for root in roots for part in ("images", name, "")]
+    places += [root / "images" / name for root in roots]
     found = next((place for place in places if (place / image).exists()), None)
     if found is None:
         raise UserError(f"its image {image} is neither beside it, nor in images/ or {name}/ here or one folder up.")

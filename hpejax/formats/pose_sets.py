@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from jaxtyping import Float, Int
 
 from hpejax import skeletons
 from hpejax.errors import UserError, import_extra, reading, require
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, on_disk
 
 _log = logging.getLogger(__name__)
 
@@ -77,8 +76,8 @@ def _existing(path: epath.Path) -> epath.Path:
 
 def _h36m(root: epath.Path, split: str, subjects: Sequence[int]) -> Iterator[Take]:
     def pose(path: epath.Path, axes: int) -> np.ndarray:
-        file, cdflib = Path(_existing(path)), import_extra("cdflib", "datasets")  # It would fetch a text as a URL.
-        with reading(file, "Human3.6M's poses"):
+        file, cdflib = on_disk(_existing(path)), import_extra("cdflib", "datasets")
+        with reading(path, "Human3.6M's poses"):
             return np.reshape(cdflib.CDF(file).varget("Pose"), (-1, 32, axes))[:, _H36M_JOINTS]
 
     for subject in subjects:

@@ -1,11 +1,13 @@
 """Video files: read by frame number or in turn, and written."""
 
+import contextlib
 import fractions
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
+from etils import epath
 from jaxtyping import Int, UInt8
 from PIL import Image
 
@@ -57,10 +59,12 @@ class Video:
             for number, frame in self._decode_from(container, 0):
                 yield number / (self.fps or 30) if self._times is None else frame.time, _upright(frame)
 
-    def _open(self) -> Any:
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Any]:
         # A playlist under a video's name could otherwise make FFmpeg open other files and addresses.
-        formats = "mov,avi,matroska,mpeg,mpegts,gif"
-        return self._av.open(f"file:{self.path}", options={"format_whitelist": formats})
+        options = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,gif"}
+        with epath.Path(self.path).open("rb") as file, self._av.open(file, "r", options=options) as container:
+            yield container
 
     def _decode_from(self, container: Any, first: int) -> Iterator[tuple[int, Any]]:
         stream = container.streams.video[0]

@@ -73,11 +73,15 @@ def load_pretrained(spec: Mapping[str, Any], size: tuple[int, int]) -> tuple[dic
     """
     tensors = {name: np.asarray(tensor, np.float32) for name, tensor in read_tensors(spec["weights"]).items()}
     with reading(spec["weights"], "a backbone"):
-        if "layer1.0.conv1.weight" in tensors:
-            found, arrays = _resnet(tensors, len(spec["blocks"]) if spec["name"] == "resnet" else None)
-        else:
-            require("encoder.layer.0.layer_scale1.lambda1" in tensors, "it is neither a timm ResNet nor DINOv2.")
-            found, arrays = _vit(tensors, sum(spec["blocks"]) if spec["name"] == "vit" else None, size)
+        return from_tensors(spec, tensors, size)
+
+
+def from_tensors(spec: Mapping[str, Any], tensors: Tensors, size: tuple[int, int]) -> tuple[dict[str, Any], PyTree]:
+    if "layer1.0.conv1.weight" in tensors:
+        found, arrays = _resnet(tensors, len(spec["blocks"]) if spec["name"] == "resnet" else None)
+    else:
+        require("encoder.layer.0.layer_scale1.lambda1" in tensors, "it is neither a timm ResNet nor DINOv2.")
+        found, arrays = _vit(tensors, sum(spec["blocks"]) if spec["name"] == "vit" else None, size)
     return {**spec, **found}, traverse_util.unflatten_dict(arrays, sep="/")
 
 

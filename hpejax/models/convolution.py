@@ -12,16 +12,18 @@ from flax import linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from hpejax.models.recomputing import Recomputable
+
 Sizes = tuple[int, ...]
 
 kaiming = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
+@jax.jit(static_argnums=2)
 def convolve(x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], strides: Sizes) -> Float[Array, "B ... O"]:
     """Pads by half the kernel on both sides. A kernel with one input channel is depthwise."""
-    if jax.default_backend() == "cpu":
-        return convolve_on_cpu(x, kernel, strides)
-    return convolve_natively(x, kernel, strides)
+    on_cpu, natively = (functools.partial(form, strides=strides) for form in (convolve_on_cpu, convolve_natively))
+    return jax.lax.platform_dependent(x, kernel, cpu=on_cpu, default=natively)
 
 
 def convolve_natively(x: Array, kernel: Array, strides: Sizes) -> Array:
@@ -88,7 +90,7 @@ def batch_norm(x: Array, *, train: bool, dtype: DTypeLike, scale: float = 1.0) -
     return nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, dtype=dtype, scale_init=start, name="bn")(x)
 
 
-class Conv(nn.Module):
+class Conv(Recomputable):
     """A convolution without bias, then batch normalisation.
 
     Attributes:

@@ -25,7 +25,7 @@ def _transposed(matrix: Array) -> Array:
 
 def _fenced(array: Array) -> Array:
     """Keeps XLA from folding a transpose into a product. A CPU has no bfloat16 kernel for a transposed left side."""
-    return jax.lax.optimization_barrier(array) if jax.default_backend() == "cpu" else array
+    return jax.lax.platform_dependent(array, cpu=jax.lax.optimization_barrier, default=lambda array: array)
 
 
 def _forward(x: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 from hpejax.models.attention import NearbyAttention
 from hpejax.models.linear import Linear
+from hpejax.models.recomputing import Recomputable
 from hpejax.models.resnet import Block
 from hpejax.ops.peaks import cell_grid, log_gaussian, round_peak
 
@@ -81,7 +82,7 @@ class DynamicConvolution(nn.Module):
         return Located(heatmaps, weights @ cells), weights
 
 
-class Layer(nn.Module):
+class Layer(Recomputable):
     """Self-attention between queries, cross-attention into the frame, and attention along each query's frames."""
 
     heads: int

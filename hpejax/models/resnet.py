@@ -8,9 +8,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from hpejax.models.convolution import Conv, Sizes, max_pool, scaled
+from hpejax.models.recomputing import Recomputable
 
 
-class Block(nn.Module):
+class Block(Recomputable):
     """A residual block. With two `windows` it is a bottleneck, whose second of three convolutions has the stride."""
 
     inner: int

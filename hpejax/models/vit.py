@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from hpejax.models.attention import attend
 from hpejax.models.convolution import Conv
 from hpejax.models.linear import Linear
+from hpejax.models.recomputing import Recomputable
 
 _HEAD_WIDTH = 64
 _MOST_KEPT_TOKENS = 512  # With more, attention weights would fill the memory, so the gradient computes them again.
@@ -22,7 +23,7 @@ def _patches(images: Float[Array, "B H W C"], side: int) -> Float[Array, "B h w 
     return images.reshape(batch, rows, side, columns, -1).swapaxes(2, 3).reshape(batch, rows, columns, -1)
 
 
-class Block(nn.Module):
+class Block(Recomputable):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
@@ -49,7 +50,7 @@ def _attention(*qkv: Float[Array, "B N W"]) -> Float[Array, "B N W"]:
         return plain(*qkv)
     again = jax.checkpoint(lambda parts: plain(*parts))
     # A CPU's compiler would still hold the weights of all layers at once, unless each is inside a loop.
-    return jax.lax.map(again, qkv) if jax.default_backend() == "cpu" else again(qkv)
+    return jax.lax.platform_dependent(qkv, cpu=functools.partial(jax.lax.map, again), default=again)
 
 
 class ViT(nn.Module):

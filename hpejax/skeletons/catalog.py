@@ -1,7 +1,8 @@
 """The skeletons that detectors and data sets use. Limbs, pairs and roots follow from the names."""
 
 import json
-from pathlib import Path
+
+from etils import epath
 
 from hpejax.errors import reading, require, suggestion
 from hpejax.skeletons.skeleton import Skeleton
@@ -38,7 +39,7 @@ def load(name_or_path: str) -> Skeleton:
     """A skeleton by its name in `NAMES`, or from a JSON file."""
     if name_or_path.lower().endswith(".json"):
         with reading(name_or_path, "a skeleton"):
-            return Skeleton.from_json(json.loads(Path(name_or_path).read_bytes()))
+            return Skeleton.from_json(json.loads(epath.Path(name_or_path).read_bytes()))
     name = name_or_path.lower().replace("_", "").replace("-", "")
     require(name in _JOINTS, f"There is no skeleton named {name_or_path}. {suggestion(name, NAMES)}")
     return Skeleton.from_names(_JOINTS[name].split())

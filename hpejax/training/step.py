@@ -1,15 +1,18 @@
-"""The state of a stage and its one compiled step."""
+"""The state of a stage and its compiled step."""
 
+import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from hpejax import devices
+from hpejax.devices import Mesh
+from hpejax.models.recomputing import recomputing
 from hpejax.protocols import Loss, Stage
 
 
@@ -23,45 +26,114 @@ class State(NamedTuple):
     finite_steps: Int[Array, ""]  # Falls behind `step` for good at the first non-finite loss or weight.
 
 
-def initial_state(stage: Stage, variables: dict[str, PyTree], batch: PyTree) -> State:
-    terms = jax.eval_shape(stage.loss, variables, batch, jax.random.key(0)).terms
+# Takes the state, whose buffers it reuses, a step's microbatches, and whether each device's process wishes to stop.
+# Gives the next state and whether anybody does. That answer rides on the step, so agreeing costs no round trip.
+Step = Callable[[State, Sequence[PyTree], Bool[Array, " devices"]], tuple[State, Bool[Array, ""]]]
 
-    @functools.partial(jax.jit, out_shardings=devices.replicated())
-    def build(variables: dict[str, PyTree]) -> State:
-        optimizer = stage.optimizer.init(variables[stage.network]["params"])
-        loss_sums = {name: jnp.zeros((), jnp.float32) for name in ("loss", *terms)}
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """How the stage with this `index` runs on a mesh. The attributes after that are the config's."""
+
+    stage: Stage
+    mesh: Mesh
+    index: int = 0
+    seed: int = 0
+    log_every: int = 100
+    microbatches: int = 1
+    remat: bool = False
+    shard_state: bool = False
+
+    def layout(self, variables: dict[str, PyTree], batch: PyTree) -> State:
+        """The shape and place of each of the state's arrays."""
+
+        def placed(array: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+            sharding = self.mesh.sharded(array.shape) if self.shard_state else self.mesh.replicated
+            return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
+
+        terms = jax.eval_shape(self.stage.loss, variables, batch, jax.random.key(0)).terms
+        return jax.tree.map(placed, jax.eval_shape(functools.partial(self._fresh, ("loss", *terms)), variables))
+
+    def initial_state(self, layout: State, variables: dict[str, PyTree]) -> State:
+        build = jax.jit(functools.partial(self._fresh, tuple(layout.loss_sums)), out_shardings=_shardings(layout))
+        return build(jax.device_get(variables))
+
+    def compile(self, layout: State) -> Step:
+        places, gradient_layout = _shardings(layout), self._params(layout)
+        results = places, self.mesh.replicated
+        if self.microbatches == 1:
+
+            def step(state: State, batches: Sequence[PyTree], wishes: Array) -> tuple[State, Array]:
+                return self._update(*self._learn(state, batches[0], 0)), wishes.any()
+
+            return jax.jit(step, donate_argnums=0, out_shardings=results)
+
+        # The loop is the host's: inside a compiled one, a CPU's convolutions are twenty times slower.
+        @jax.jit(out_shardings=_shardings(gradient_layout))
+        def zeros() -> PyTree:
+            return jax.tree.map(jnp.zeros_like, gradient_layout)
+
+        @jax.jit(donate_argnums=(0, 1), out_shardings=(places, _shardings(gradient_layout)))
+        def accumulate(state: State, total: PyTree, batch: PyTree, part: Array) -> tuple[State, PyTree]:
+            state, gradients = self._learn(state, batch, part)
+            return state, optax.tree.add_scale(total, 1 / self.microbatches, gradients)
+
+        @jax.jit(donate_argnums=0, out_shardings=results)
+        def update(state: State, total: PyTree, wishes: Array) -> tuple[State, Array]:
+            return self._update(state, total), wishes.any()
+
+        def accumulated_step(state: State, batches: Sequence[PyTree], wishes: Array) -> tuple[State, Array]:
+            total = zeros()
+            for part, batch in enumerate(batches):
+                state, total = accumulate(state, total, batch, part)
+                if jax.default_backend() == "cpu":  # Queued calls would each hold their scratch memory.
+                    jax.block_until_ready(total)
+            return update(state, total, wishes)
+
+        return accumulated_step
+
+    def _fresh(self, terms: Sequence[str], variables: dict[str, PyTree]) -> State:
+        optimizer = self.stage.optimizer.init(variables[self.stage.network]["params"])
+        loss_sums = {name: jnp.zeros((), jnp.float32) for name in terms}
         return State(jnp.int32(0), variables, optimizer, loss_sums, jnp.int32(0))
 
-    return build(variables)
+    def _learn(self, state: State, batch: PyTree, part: Array | int) -> tuple[State, PyTree]:
+        """The state with this microbatch's losses and statistics, and its gradients."""
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.seed), self.index), state.step)
+        key = jax.random.fold_in(key, part) if self.microbatches > 1 else key
 
+        def loss(params: PyTree) -> tuple[Array, Loss]:
+            # Left sharded, the weights could make the compiler split the features instead of the batch.
+            variables = jax.lax.with_sharding_constraint(self._with(state, params=params), self.mesh.replicated)
+            with recomputing() if self.remat else contextlib.nullcontext():
+                result = self.stage.loss(variables, batch, key)
+            return result.total, result
 
-def make_step(stage: Stage, *, seed: int, index: int, log_every: int) -> Callable[[State, PyTree], State]:
-    """The jitted step of the stage with this index. It takes over the buffers of the state given to it."""
+        gradients, result = jax.grad(loss, has_aux=True)(self._params(state))
+        after_log_line = (state.step % self.log_every == 0) & (part == 0)
+        loss_sums = {
+            name: jnp.where(after_log_line, 0, state.loss_sums[name]) + value / self.microbatches
+            for name, value in {"loss": result.total, **result.terms}.items()
+        }
+        return state._replace(variables=self._with(state, **result.collections), loss_sums=loss_sums), gradients
 
-    def loss(params: PyTree, variables: dict[str, Any], batch: PyTree, key: Array) -> tuple[Array, Loss]:
-        result = stage.loss(_updated(variables, stage.network, params=params), batch, key)
-        return result.total, result
-
-    def step(state: State, batch: PyTree) -> State:
-        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), index), state.step)
-        params = state.variables[stage.network]["params"]
-        gradients, result = jax.grad(loss, has_aux=True)(params, state.variables, batch, key)
-        updates, optimizer = stage.optimizer.update(gradients, state.optimizer, params)
-        params = optax.apply_updates(params, updates)
-        finite = jnp.isfinite(result.total + sum(jnp.sum(leaf) for leaf in jax.tree.leaves(params)))
-        return State(
+    def _update(self, state: State, gradients: PyTree) -> State:
+        updates, optimizer = self.stage.optimizer.update(gradients, state.optimizer, self._params(state))
+        params = optax.apply_updates(self._params(state), updates)
+        finite = jnp.isfinite(state.loss_sums["loss"] + optax.tree.sum(params))
+        return state._replace(
             step=state.step + 1,
-            variables=_updated(state.variables, stage.network, params=params, **result.collections),
+            variables=self._with(state, params=params),
             optimizer=optimizer,
-            loss_sums={
-                name: jnp.where(state.step % log_every == 0, 0, state.loss_sums[name]) + value
-                for name, value in {"loss": result.total, **result.terms}.items()
-            },
             finite_steps=state.finite_steps + (finite & (state.finite_steps == state.step)),
         )
 
-    return jax.jit(step, donate_argnums=0, out_shardings=devices.replicated())
+    def _params(self, state: State) -> PyTree:
+        return state.variables[self.stage.network]["params"]
+
+    def _with(self, state: State, **collections: PyTree) -> dict[str, Any]:
+        return state.variables | {self.stage.network: state.variables[self.stage.network] | collections}
 
 
-def _updated(variables: dict[str, Any], network: str, **collections: PyTree) -> dict[str, Any]:
-    return variables | {network: variables[network] | collections}
+def _shardings(layout: PyTree) -> PyTree:
+    return jax.tree.map(lambda array: array.sharding, layout)

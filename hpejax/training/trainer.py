@@ -1,99 +1,142 @@
 """Runs a task's stages in order, from wherever an earlier launch stopped."""
 
+import collections
+import contextlib
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable
 
 import jax
-from jaxtyping import PyTree
+import numpy as np
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from hpejax import devices, store
+from hpejax import hosts, store
+from hpejax.devices import Mesh
 from hpejax.errors import require
 from hpejax.progress import Progress
 from hpejax.protocols import Task
 from hpejax.store import Model
 from hpejax.training.checkpoints import Checkpoints
+from hpejax.training.feed import Feed
+from hpejax.training.logs import Pace, profiling
 from hpejax.training.run_folder import RunFolder
-from hpejax.training.sampling import batch_rows, batch_seeds
-from hpejax.training.step import initial_state, make_step
+from hpejax.training.step import Learner, State, Step
 
 _log = logging.getLogger(__name__)
+
+_PROFILED_STEPS = 5
+_WARM_STEPS = 10
 
 
 def train(
     task: Task, config: ConfigDict, folder: RunFolder, should_stop: Callable[[], bool] = lambda: False
 ) -> dict[str, float] | None:
-    """Trains, stores the model and returns its scores; or saves and returns None once `should_stop` says so."""
-    devices.check_batch_size(config.batch_size)
-    folder.claim(task.fingerprint)
-    if (scores := folder.results()) is not None:
-        _log.info("%s has already finished.", folder.path)
-        return scores
+    """Trains, stores the model and returns its scores; or saves and returns None once `should_stop` says so.
 
-    _log.info("Running on %s, into %s", devices.describe(), folder.path)
-    model = task.initialize(jax.random.key(config.seed))
-    for name in task.schedule:
-        if not store.is_model(folder.stage_model(name)):
-            trained = _run_stage(task, name, model, config, folder, should_stop)
-            if trained is None:
-                return None
-            store.save(trained, folder.stage_model(name))
-        model = store.load(folder.stage_model(name))
-    store.save(model, folder.model)
-    report = task.evaluate(model)
-    folder.finish(report)
-    return report.scores
+    In a job of several processes all call it, and all stop if one should.
+    """
+    mesh = Mesh()
+    mesh.check_batch_size(config.batch_size, config.microbatches)
+    with folder.claimed(task.fingerprint), hosts.together():
+        if (scores := folder.results()) is not None:
+            _log.info("%s has already finished.", folder.path)
+            return scores
+
+        _log.info("Running on %s, into %s", mesh, folder.path)
+        model = task.initialize(jax.random.key(config.seed))
+        for name in task.schedule:
+            if not store.is_model(folder.stage_model(name)):
+                trained = _StageRun(task, name, model, config, folder, mesh).run(should_stop)
+                if trained is None:
+                    return None
+                hosts.by_leader(functools.partial(store.save, trained, folder.stage_model(name)))
+            model = store.load(folder.stage_model(name))
+        hosts.by_leader(lambda: store.save(model, folder.model))
+        report = task.evaluate(model)
+        folder.finish(report)
+        return report.scores
 
 
-def _run_stage(
-    task: Task, name: str, model: Model, config: ConfigDict, folder: RunFolder, should_stop: Callable[[], bool]
-) -> Model | None:
-    index, steps = list(task.schedule).index(name), task.schedule[name]
-    earlier_steps = sum(list(task.schedule.values())[:index])
-    stage = task.stage(name, model)
-    advance = make_step(stage, seed=config.seed, index=index, log_every=config.log_every)
+class _StageRun:
+    def __init__(self, task: Task, name: str, model: Model, config: ConfigDict, folder: RunFolder, mesh: Mesh) -> None:
+        index, stage = list(task.schedule).index(name), task.stage(name, model)
+        self._name, self._model, self._config, self._folder = name, model, config, folder
+        self._steps, self._earlier_steps = task.schedule[name], sum(list(task.schedule.values())[:index])
+        settings = {key: config[key] for key in ("seed", "log_every", "microbatches", "remat", "shard_state")}
+        self._learner = Learner(stage, mesh, index, **settings)
+        self._feed = Feed(stage.examples, mesh, config.batch_size, config.microbatches, config.seed, index)
 
-    def batch(step: int) -> PyTree:
-        rows = batch_rows(len(stage.examples), config.batch_size, seed=config.seed, stage=index, step=step)
-        seeds = batch_seeds(config.batch_size, seed=config.seed, stage=index, step=step)
-        return devices.shard_rows(stage.examples.batch(rows, seeds))
+    def run(self, should_stop: Callable[[], bool]) -> Model | None:
+        learner, variables = self._learner, self._model.variables
+        layout = learner.layout(variables, self._feed.batches(0)[0])
+        with Checkpoints(self._folder.checkpoints(self._name), self._earlier_steps) as checkpoints:
+            start = checkpoints.latest_step
+            state = checkpoints.restore(layout) if start else learner.initial_state(layout, variables)
+            if start:
+                _log.info("Resuming from step %d.", self._earlier_steps + start)
+            hosts.by_leader(lambda: self._folder.log.rewind(self._earlier_steps + start))
+            trained = self._loop(learner.compile(layout), state, checkpoints, should_stop)
+        if trained is None:
+            return None
+        return learner.stage.finish(dataclasses.replace(self._model, variables=learner.mesh.to_host(trained.variables)))
 
-    with Checkpoints(folder.checkpoints(name)) as checkpoints:
-        state = checkpoints.restore(initial_state(stage, model.variables, batch(0)))
-        start = int(state.step)
-        if start:
-            _log.info("Resuming from step %d.", earlier_steps + start)
-        folder.rewind_log(earlier_steps + start)
-        with Progress(name, steps, unit="step", start=start) as progress:
-            for step in range(start + 1, steps + 1):
-                inputs = batch(step - 1)
-                # Queued steps would each hold their scratch memory, and keep a signal waiting.
-                state.step.block_until_ready()
-                state = advance(state, inputs)
-                stopping = should_stop()
-                logging_due = step % config.log_every == 0 or step == steps
-                saving_due = step % config.checkpoint_every == 0 or step == steps or stopping
-                if logging_due or saving_due:
-                    require(
-                        state.finite_steps == step,
-                        f"The loss or a weight became non-finite at step {earlier_steps + state.finite_steps + 1}. "
-                        + _what_is_kept(checkpoints, earlier_steps)
-                        + " Start another run with a lower learning rate.",
-                    )
+    def _loop(
+        self, advance: Step, state: State, checkpoints: Checkpoints, should_stop: Callable[[], bool]
+    ) -> State | None:
+        config, mesh, start, last = self._config, self._learner.mesh, checkpoints.latest_step, self._steps
+        wishes = {wish: mesh.spread(np.full(jax.local_device_count(), wish)) for wish in (False, True)}
+        # An accelerator is kept busy by a step in its queue. On a CPU, that step would hold its scratch memory.
+        most_queued = int(jax.default_backend() != "cpu")
+        queued: collections.deque[Array] = collections.deque()
+        first_profiled = max(min(start + _WARM_STEPS, last - _PROFILED_STEPS), start) + 1
+        pace, stopping = Pace(), False
+        with (
+            self._feed.ahead(range(start, last)) as feed,
+            Progress(self._name, last, unit="step", start=start) as progress,
+            contextlib.ExitStack() as profile,
+        ):
+            for step in range(start + 1, last + 1):
+                if config.profile and step == first_profiled and hosts.is_leader():
+                    profile.enter_context(profiling(self._folder.traces / self._name))
+                with pace.waiting_for(config.batch_size):
+                    batches = next(feed)
+                state, anybody_wishes = advance(state, batches, wishes[should_stop()])
+                queued.append(anybody_wishes)
+                logging_due, saving_due = (
+                    step % every == 0 or step == last for every in (config.log_every, config.checkpoint_every)
+                )
+                while len(queued) > (0 if logging_due or saving_due or step == start + 1 else most_queued):
+                    stopping |= bool(queued.popleft())
+                if step == first_profiled + _PROFILED_STEPS - 1:
+                    profile.close()
+                if logging_due or saving_due or stopping:
+                    self._check_finite(step, state, checkpoints)
                 if logging_due:
-                    window = (step - 1) % config.log_every + 1
-                    means = {term: float(total) / window for term, total in state.loss_sums.items()}
-                    folder.log({"step": earlier_steps + step, "stage": name, **means})
-                    progress.update(step, f"loss {means['loss']:.4f}")
-                if saving_due:
+                    progress.update(step, self._record(step, state, pace))
+                elif step == start + 1:
+                    pace.restart()  # That step was mostly compilation.
+                if saving_due or stopping:
+                    hosts.by_leader(self._folder.log.flush)
                     checkpoints.save(step, state)
                 if stopping:
-                    _log.info("Saved at step %d. Run the same command to resume.", earlier_steps + step)
+                    _log.info("Saved at step %d. Run the same command to resume.", self._earlier_steps + step)
                     return None
-    return stage.finish(dataclasses.replace(model, variables=jax.device_get(state.variables)))
+        return state
 
+    def _check_finite(self, step: int, state: State, checkpoints: Checkpoints) -> None:
+        finite_steps = int(state.finite_steps)
+        require(
+            finite_steps == step,
+            f"The loss or a weight became non-finite at step {self._earlier_steps + finite_steps + 1}. "
+            f"{checkpoints.what_is_kept} Start another run with a lower learning rate.",
+        )
 
-def _what_is_kept(checkpoints: Checkpoints, earlier_steps: int) -> str:
-    step = earlier_steps + checkpoints.latest_step
-    return f"The last good checkpoint, of step {step}, is kept." if step else "No checkpoint had been saved."
+    def _record(self, step: int, state: State, pace: Pace) -> str:
+        """Adds a line to the log, and gives its gist."""
+        window = (step - 1) % self._config.log_every + 1
+        means = {term: float(total) / window for term, total in jax.device_get(state.loss_sums).items()}
+        row = {"step": self._earlier_steps + step, "stage": self._name, **means, **pace.lap()}
+        hosts.by_leader(lambda: self._folder.log.add(row))
+        return "loss {loss:.4f}, {examples_per_second:g} examples/s, {input_wait:.0%} waiting for input".format(**row)

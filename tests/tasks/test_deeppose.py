@@ -155,7 +155,7 @@ class TestFollowing:
         assert all(tuple(s.keypoints[:, :2].mean(axis=0)) == paths[s.person][s.frame] for s in seen)
 
 
-def test_a_trained_model_from_photos_to_3d(commands, tmp_path, subtests):
+def test_a_trained_model_from_photos_to_3d(commands, tmp_path, subtests, check_export):
     """One test, so that the model is trained once however the tests are shared out."""
     run, photos = tmp_path / "run", tmp_path / "photos"
     commands.succeed("launch", "--config=configs/deeppose.py:smoke", f"--workdir={run}")
@@ -182,6 +182,9 @@ def test_a_trained_model_from_photos_to_3d(commands, tmp_path, subtests):
         np.testing.assert_allclose(predicted, found[:3], atol=0.05)
         called = model(np.stack(people.photos[:3]), people.boxes[:3])
         assert np.median(np.abs(called - found[:3])[..., :2]) < 0.1
+
+    with subtests.test("it is exported for images of any size"):
+        check_export(model.signature(), np.stack(people.photos[:3]), people.boxes[:3])
 
     with subtests.test("photos to keypoints to 3D, past a broken photo"):
         (photos / "cut.jpg").write_bytes(b"\xff\xd8\xff")

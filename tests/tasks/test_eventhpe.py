@@ -107,6 +107,11 @@ def test_the_array_function_takes_any_leading_axes(model, take):
     np.testing.assert_allclose(result.translation[0], translation[0], atol=0.1)
 
 
+def test_the_tracker_is_exported(model, take, check_export, random):
+    pose, shape, translation, _ = take[1].actors[0]
+    check_export(model.signature(), random.poisson(0.1, (2, 4, 32, 32, 4)), pose[:2], [shape] * 2, translation[:2])
+
+
 def test_a_start_is_fitted_to_keypoints(take, tmp_path):
     true = take[1].labels([0]).keypoints[:, 0, :22]
     np.savez(tmp_path / "points.npz", keypoints=true, joint_names=BODY.joint_names[:22])
@@ -133,7 +138,7 @@ def test_a_bad_start_is_explained(model, take, tmp_path, start, message):
 
 
 @pytest.mark.trains
-def test_flownet_alone_learns_from_a_real_recording(data, tmp_path):
+def test_flownet_alone_learns_from_a_real_recording(data, tmp_path, check_export, random):
     overrides = {"data.train": str(data / "events/davis346_cradle.aedat4"), "steps": 400}
     overrides["loss.stillness"] = 0.25  # At the usual 0.1, so short a run sometimes leaves flow on a blank wall.
     scores = train(tmp_path, "smoke", overrides)
@@ -141,6 +146,7 @@ def test_flownet_alone_learns_from_a_real_recording(data, tmp_path):
     assert scores["grey_error"] < 0.85 * scores["baseline_grey_error"]
     assert list(store.load(tmp_path).variables) == ["flow"]
     assert np.abs(hpejax.load(tmp_path).flow(np.zeros((96, 96, 4)))).mean() < 0.2
+    check_export(hpejax.load(tmp_path).signature(image_size="20x16"), random.poisson(0.3, (2, 16, 20, 4)))
 
 
 def test_subjects_that_a_motion_file_lacks_are_named(tmp_path):

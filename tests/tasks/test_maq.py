@@ -160,7 +160,9 @@ def test_the_truth_scores_perfectly_and_a_miss_is_left_out(takes, body):
     assert scores["baseline_mpjpe"] > scores["baseline_pa_mpjpe"] > 50
 
 
-def test_a_trained_model_from_video_to_files(commands, tmp_path, subtests, body, licensed, threedpw, write_video):
+def test_a_trained_model_from_video_to_files(
+    commands, tmp_path, subtests, body, licensed, threedpw, write_video, check_export
+):
     """One test, so that the model is trained once however the tests are shared out."""
     run, video, output = tmp_path / "run", tmp_path / "people.mp4", tmp_path / "people"
     commands.succeed("launch", "--config=configs/maq.py:smoke", f"--workdir={run}")
@@ -204,6 +206,9 @@ def test_a_trained_model_from_video_to_files(commands, tmp_path, subtests, body,
         seen, everybody = model.capture(tmp_path / "frames", fps=[8], threshold=0.2).seen, model(small)
         surest = np.argmax(everybody.confidence[0])
         assert np.abs(seen.found.joints - everybody.joints[1, surest]).max(axis=(1, 2)).min() < 1e-3
+
+    with subtests.test("it is exported"):
+        check_export(model.signature(), [small, small[::-1]], [55, 70])
 
     with subtests.test("nobody, and mistakes"):
         model.predict([str(video)], f"{tmp_path}/nobody", threshold=1.0)

@@ -218,7 +218,7 @@ def test_rgbpose_starts_as_its_two_single_paths_and_each_lateral_acts(tmp_path, 
 
 
 @pytest.mark.trains
-def test_rgbpose_learns_from_video_files(write_video, clips, tmp_path):
+def test_rgbpose_learns_from_video_files(write_video, clips, tmp_path, check_export):
     for clip in clips:
         if clip.label in (0, 2):
             path = save_track(tmp_path / "data" / CLASSES[clip.label] / f"{clip.name}.npz", clip.keypoints)
@@ -227,6 +227,10 @@ def test_rgbpose_learns_from_video_files(write_video, clips, tmp_path):
     assert train(tmp_path / "run", "rgbpose", TINY_RGB | settings)["train_top1"] > 90
     log = [json.loads(line) for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
     assert all(log[-1][head] < 0.85 * log[0][head] for head in ("rgb", "joints"))
+    model, pair = hpejax.load(tmp_path / "run"), [clips[0], clips[2]]
+    keypoints, video = [clip.keypoints for clip in pair], np.stack([clip.video.read(np.arange(24)) for clip in pair])
+    np.testing.assert_allclose(model(np.stack(keypoints), video=video), model.stream_scores(pair)["rgbpose"], atol=0.02)
+    check_export(model.signature(people=1), keypoints, video)
     path.with_suffix(".mp4").unlink()
     with pytest.raises(UserError, match="needs its video"):
-        hpejax.load(tmp_path / "run").recognize(path)
+        model.recognize(path)

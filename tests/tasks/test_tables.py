@@ -14,7 +14,8 @@ import scipy.sparse
 
 from hpejax import body as bodies
 from hpejax import datasets, formats, methods, skeletons, store, training
-from hpejax.config import load_config
+from hpejax.config import load_config, newer_keys
+from hpejax.datasets import spilling
 from hpejax.errors import UserError
 from hpejax.formats.keypoints import Naming
 from hpejax.formats.scores import read_scores
@@ -108,6 +109,25 @@ def test_a_variant_takes_a_step_and_evaluates(name, request, tmp_path):
     scores = training.train(methods.make_task(config), config, training.RunFolder(tmp_path / "run", config))
     for key, expected in TABLES[name].items():
         assert math.isfinite(scores[key]) if expected is None else scores[key] == expected, key
+
+
+@pytest.mark.parametrize(
+    "name", ["canonpose:h36m", "posec3d:kinetics400", "eventhpe:mmhpsd", "deeppose:lsp", "maq:3dpw"]
+)
+def test_data_in_a_bucket_gives_the_same_batch(name, request, bucket):
+    def first_batch(config):
+        task = methods.make_task(config)
+        stage = task.stage(next(iter(task.schedule)), store.Model("", {}, {}))
+        return task.fingerprint, stage.examples.batch(np.arange(2), np.arange(2))
+
+    def uploaded(path):
+        folder = path if path.is_dir() else path.parent
+        return f"{bucket.upload(folder, folder.name)}/{path.name * path.is_file()}".rstrip("/")
+
+    keys = miniature(name, request.getfixturevalue)
+    remote = {key: ",".join(map(uploaded, map(Path, str(paths).split(",")))) for key, paths in keys.items()}
+    batches = (first_batch(configured(name, request.getfixturevalue, **paths)) for paths in ({}, remote))
+    jax.tree.map(np.testing.assert_array_equal, *batches)
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -220,6 +240,14 @@ class TestActions:
         with pytest.raises(UserError, match=r"kpfiles/1\.pkl is missing"):
             formats.Annotations(action_sets / "k400.pkl").clips("train", Naming())
 
+    def test_keypoints_past_the_memory_budget_come_from_the_disk(self, action_sets, monkeypatch):
+        in_memory = datasets.ClipReader().read(action_sets / "k400.pkl")
+        monkeypatch.setattr(spilling, "MOST_BYTES_IN_MEMORY", in_memory[0].keypoints.nbytes)
+        monkeypatch.setattr(spilling, "_SLAB_BYTES", 2 * in_memory[0].keypoints.nbytes)
+        spilled = datasets.ClipReader().read(action_sets / "k400.pkl")
+        assert sum(clip.keypoints.flags.writeable for clip in spilled) == 1
+        np.testing.assert_array_equal(*([clip.keypoints for clip in clips] for clips in (in_memory, spilled)))
+
     def test_ntu120_draws_its_later_classes_twice(self, request):
         task = methods.make_task(configured("posec3d:ntu120", request.getfixturevalue))
         assert sorted(clip.label for clip in task._train) == [0, 0, 60, 60, 60, 60]
@@ -307,14 +335,14 @@ def test_3dpws_protocol_scores_the_true_pose_far_under_the_baseline(threedpw, li
 
 def test_a_run_and_a_config_from_before_the_newer_keys_are_the_same_run(tmp_path):
     source = (ROOT / "configs/canonpose.py").read_text()
-    (tmp_path / "old.py").write_text(re.sub(r".*(update\(protocol\)|newer_keys).*\n", "", source))
+    (tmp_path / "old.py").write_text(re.sub(r".*(update\(protocol\)|newer_keys|dtype).*\n", "", source))
     config = load_config(f"{tmp_path}/old.py")
-    assert config.to_dict() == load_config("canonpose").to_dict()
+    assert config.to_dict() | {"newer_keys": 0} == load_config("canonpose").to_dict() | {"newer_keys": 0}
     assert training.default_workdir(config) == "runs/canonpose-b97dc914"  # As in 0.1.0.
     stored = config.to_dict() | {"fingerprint": "x"}
-    for key in stored.pop("newer_keys"):
-        del stored["data"][key.removeprefix("data.")]
+    for *section, key in (name.split(".") for name in newer_keys("canonpose")):
+        del (stored[section[0]] if section else stored)[key]
     (tmp_path / "config.json").write_text(json.dumps(stored))
     training.RunFolder(tmp_path, config)
-    with pytest.raises(UserError, match="true_2d was None"):
+    with pytest.raises(UserError, match="true_2d was False"):
         training.RunFolder(tmp_path, load_config("canonpose", {"data.true_2d": True}))

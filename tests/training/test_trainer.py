@@ -1,139 +1,130 @@
-"""The trainer, on a task that has nothing to do with poses."""
+"""The trainer in one process."""
 
-import dataclasses
-import itertools
 import json
+import shutil
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
-from flax import linen as nn
 
-from hpejax import store, training
-from hpejax.config import base_config
-from hpejax.datasets import Rows
+from hpejax import store
+from hpejax.devices import Mesh
 from hpejax.errors import UserError
-from hpejax.protocols import Loss, Report, Stage
-from hpejax.training.sampling import batch_rows
-
-X = np.random.default_rng(0).normal(3, 1, (50, 2)).astype(np.float32)
-Y = X @ np.array([[2], [-1]], np.float32)
-
+from hpejax.training.feed import batch_rows
 
 pytestmark = pytest.mark.trains  # Runs are compared bit for bit, so all must be compiled alike.
 
 
-class Line(nn.Module):
-    @nn.compact
-    def __call__(self, x):
-        return nn.Dense(1)(
-            nn.BatchNorm(use_running_average=not self.is_mutable_collection("batch_stats"), momentum=0.8)(x)
-        )
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@dataclasses.dataclass
-class Regression:
-    """Two stages; the second starts from what the first one's hook found."""
-
-    fingerprint: str = "data"
-    poisoned_step: int = 10**6
-    schedule = {"first": 20, "second": 40}  # noqa: RUF012
-
-    def initialize(self, key):
-        return store.Model("toy", {}, {name: Line().init(key, X) for name in self.schedule})
-
-    def stage(self, name, model):
-        assert (name == "second") == ("found" in model.spec)
-
-        def loss(variables, batch, key):
-            x = batch[0] + 0.01 * jax.random.normal(key, batch[0].shape)
-            predicted, collections = Line().apply(variables[name], x, mutable="batch_stats")
-            return Loss(jnp.mean((predicted - batch[1]) ** 2), {"bias": predicted.mean()}, collections)
-
-        poison = optax.scale_by_schedule(lambda step: jnp.where(step + 1 >= self.poisoned_step, jnp.nan, 1))
-        optimizer = optax.chain(optax.sgd(0.1, 0.5), poison)
-        return Stage(name, Rows((X, Y)), loss, optimizer, lambda m: dataclasses.replace(m, spec={"found": name}))
-
-    def evaluate(self, model):
-        return Report({"error": float(np.mean((Line().apply(model.variables["second"], X) - Y) ** 2))}, {})
-
-
-def train(path, task=None, stop_after=0, **settings):
-    config = base_config("toy")
-    config.update({"steps": 60, "batch_size": 32, "log_every": 6, "checkpoint_every": 10} | settings)
-    calls = itertools.count(1)
-    return training.train(
-        task or Regression(), config, training.RunFolder(path, config), lambda: next(calls) == stop_after
-    )
-
-
-def contents(path):
-    return {name: (path / name).read_bytes() for name in ("metrics.jsonl", "results.json", "model/variables.npz")}
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    path = tmp_path_factory.mktemp("unbroken")
-    train(path)
-    return path
-
-
-def test_a_run_learns_and_leaves_its_files(unbroken):
-    assert json.loads((unbroken / "results.json").read_text())["error"] < 0.1 * Y.var()
-    log = [json.loads(line) for line in (unbroken / "metrics.jsonl").read_text().splitlines()]
+def test_a_run_learns_and_leaves_its_files(toy, unbroken):
+    assert json.loads((unbroken / "results.json").read_text())["error"] < 0.1 * toy.Y.var()
+    log = toy.log(unbroken)
     assert [row["step"] for row in log] == [6, 12, 18, 20, 26, 32, 38, 44, 50, 56, 60]
-    assert set(log[0]) == {"step", "stage", "loss", "bias"}
+    assert set(log[0]) == {"step", "stage", "loss", "bias", "examples_per_second", "input_wait"}
     model = store.load(unbroken)
     assert model.spec == {"found": "second"}
-    np.testing.assert_allclose(model.variables["first"]["batch_stats"]["BatchNorm_0"]["mean"], X.mean(axis=0), atol=0.2)
+    statistics = model.variables["first"]["batch_stats"]["Block_0"]["BatchNorm_0"]
+    np.testing.assert_allclose(statistics["mean"], toy.X.mean(axis=0), atol=0.2)
     assert (unbroken / "loss.png").exists()
 
 
 @pytest.mark.parametrize("step", [7, 20, 33])
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, unbroken, step):
-    assert train(tmp_path, stop_after=step) is None
+def test_a_resumed_run_equals_an_unbroken_one(toy, tmp_path, unbroken, step):
+    assert toy.train(tmp_path, stop_after=step) is None
     with pytest.raises(UserError, match="has not finished"):
         store.load(tmp_path)
     with (tmp_path / "metrics.jsonl").open("a") as log:
         log.write('{"step": 59, "stage": "second", "loss": 1}\n{"step": 6')
-    train(tmp_path, checkpoint_every=25)
-    assert contents(tmp_path) == contents(unbroken)
+    toy.train(tmp_path, checkpoint_every=25)
+    assert toy.outcome(tmp_path) == toy.outcome(unbroken)
 
 
-def test_a_non_finite_step_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, unbroken):
+def test_a_non_finite_step_stops_the_run_and_keeps_the_last_good_checkpoint(toy, tmp_path, unbroken):
     with pytest.raises(UserError, match=r"non-finite at step 50\. The last good checkpoint, of step 40,"):
-        train(tmp_path, Regression(poisoned_step=30))
+        toy.train(tmp_path, toy.Regression(poisoned_step=30))
     assert "NaN" not in (tmp_path / "metrics.jsonl").read_text()
-    train(tmp_path)
-    assert contents(tmp_path) == contents(unbroken)
+    toy.train(tmp_path)
+    assert toy.outcome(tmp_path) == toy.outcome(unbroken)
 
 
-def test_another_run_never_touches_the_folder(unbroken):
-    before = {path: path.read_bytes() for path in unbroken.rglob("*") if path.is_file()}
+def test_a_damaged_checkpoint_is_named_and_nothing_is_lost(toy, tmp_path, unbroken):
+    toy.train(tmp_path, stop_after=14)
+    newest = tmp_path / "checkpoints/first/14"
+    largest = max(files_in(newest), key=lambda path: path.stat().st_size)
+    content, middle = largest.read_bytes(), largest.stat().st_size // 2
+    for damaged in (content[:middle], content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]):
+        largest.write_bytes(damaged)
+        before = files_in(tmp_path)
+        with pytest.raises(UserError, match=r"first/14: this checkpoint cannot be read .* goes on from step 10\."):
+            toy.train(tmp_path)
+        assert files_in(tmp_path) == before
+    shutil.rmtree(newest)
+    toy.train(tmp_path)
+    assert toy.outcome(tmp_path) == toy.outcome(unbroken)
+
+
+def test_a_second_job_is_refused_while_the_first_goes_on(toy, tmp_path, unbroken):
+    def start_another():
+        with pytest.raises(UserError, match="in use by another job"):
+            toy.train(tmp_path)
+        return False
+
+    toy.train(tmp_path, should_stop=start_another)
+    assert toy.outcome(tmp_path) == toy.outcome(unbroken)
+
+
+def test_another_run_never_touches_the_folder(toy, unbroken):
+    before = files_in(unbroken)
     with pytest.raises(UserError, match="seed was 0, not 1"):
-        train(unbroken, seed=1)
+        toy.train(unbroken, seed=1)
+    with pytest.raises(UserError, match="microbatches was 1, not 2"):
+        toy.train(unbroken, microbatches=2)
     with pytest.raises(UserError, match="training data"):
-        train(unbroken, Regression("other data"))
+        toy.train(unbroken, toy.Regression("other data"))
     with pytest.raises(UserError, match=r"model\.json"):
-        train(unbroken / "model")
-    assert train(unbroken) == json.loads(before[unbroken / "results.json"])
-    assert before == {path: path.read_bytes() for path in unbroken.rglob("*") if path.is_file()}
+        toy.train(unbroken / "model")
+    assert toy.train(unbroken) == json.loads(before[unbroken / "results.json"])
+    assert before == files_in(unbroken)
 
 
 @pytest.mark.parametrize("name", ["config.json", "results.json", "poses.png"])
-def test_somebody_elses_files_are_left_alone(tmp_path, name):
+def test_somebody_elses_files_are_left_alone(toy, tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises(UserError, match=name):
-        train(tmp_path)
+        toy.train(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
+
+
+def test_microbatches_add_up_to_the_batch_and_each_step_compiles_once(toy, tmp_path, caplog):
+    with jax.log_compiles():
+        for microbatches in (1, 4):
+            toy.train(tmp_path / str(microbatches), toy.Regression(plain=True), microbatches=microbatches)
+    assert toy.numbers(tmp_path / "4").expected == toy.numbers(tmp_path / "1")
+    for name in ("step", "accumulate", "update"):
+        assert caplog.text.count(f"Compiling jit({name})") == len(toy.Regression.schedule), name
+
+
+def test_remat_tensorboard_and_the_profiler_leave_the_result(toy, tmp_path, unbroken):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    toy.train(tmp_path, remat=True, tensorboard=True, profile=True)
+    assert toy.numbers(tmp_path).expected == toy.numbers(unbroken)
+    shown = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("second/loss")
+    logged = [(row["step"], np.float32(row["loss"])) for row in toy.log(tmp_path) if row["stage"] == "second"]
+    assert [(event.step, event.value) for event in shown] == logged
+    assert len(list(tmp_path.glob("tensorboard/*/plugins/profile/*/*.xplane.pb"))) == 2
+
+
+def test_a_batch_that_does_not_divide_gets_the_nearest_that_does():
+    with pytest.raises(UserError, match=r"batch of 30 does not divide .* 8 microbatches\. Use --config\.batch_size=32"):
+        Mesh().check_batch_size(30, 8)
 
 
 @pytest.mark.parametrize("batch_size", [3, 25])
 def test_every_epoch_holds_every_example_once(batch_size):
-    rows = np.concatenate([batch_rows(10, batch_size, seed=0, stage=0, step=step) for step in range(10)]).reshape(
-        -1, 10
-    )
-    assert (np.sort(rows) == np.arange(10)).all()
-    assert len(np.unique(rows, axis=0)) == len(rows)
+    batches = [batch_rows(10, batch_size, seed=0, stage=0, step=step) for step in range(10)]
+    epochs = np.concatenate(batches).reshape(-1, 10)
+    assert (np.sort(epochs) == np.arange(10)).all()
+    assert len(np.unique(epochs, axis=0)) == len(epochs)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import geometry, ops
+from hpejax.devices import dtype_named
 from hpejax.errors import require, suggestion
 from hpejax.models import Lifted, Lifter, Morpher
 from hpejax.models.lifter import BLOCKS, ROTATIONS
@@ -34,19 +35,21 @@ class Networks:
         """What a stored model says of its networks. A model that is fine-tuned keeps its own."""
         fresh = {"skeleton": skeleton.to_json(), "lifter": config.model.to_dict(), "morpher": None}
         spec = (start.spec if start else fresh) | {"flips": config.flips and bool(skeleton.mirror_pairs)}
+        spec["lifter"] = spec["lifter"] | {"dtype": config.model.dtype}
         if morphs and not spec["morpher"]:
             spec["morpher"] = {"width": config.morph.width}
         return spec
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
-        skeleton = Skeleton.from_json(spec["skeleton"])
-        lifter = Lifter(skeleton, **spec["lifter"])
+        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_named(spec["lifter"].get("dtype", "float32"))
+        lifter = Lifter(skeleton, **spec["lifter"] | {"dtype": dtype})
         for key, choices in (("block", BLOCKS), ("rotation", ROTATIONS)):
             value = getattr(lifter, key)
             require(value in choices, f"--config.model.{key} cannot be {value}. {suggestion(value, choices)}")
         require(lifter.width > 0, f"--config.model.width must be positive, not {lifter.width}.")
-        return cls(lifter, Morpher(skeleton, **spec["morpher"]) if spec["morpher"] else None, spec["flips"])
+        morpher = Morpher(skeleton, dtype=dtype, **spec["morpher"]) if spec["morpher"] else None
+        return cls(lifter, morpher, spec["flips"])
 
     @property
     def skeleton(self) -> Skeleton:

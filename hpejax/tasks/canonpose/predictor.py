@@ -18,7 +18,7 @@ from hpejax.formats.files import PathLike
 from hpejax.formats.pose_sets import EXPECTED, pose_set_in
 from hpejax.models import Lifted
 from hpejax.options import frame_rates
-from hpejax.protocols import Report
+from hpejax.protocols import Report, Signature
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 from hpejax.tasks.canonpose import labelled, outputs, scoring
@@ -43,7 +43,7 @@ class LiftingPredictor:
         self._model, networks = model, Networks.from_spec(model.spec)
         self.module, self.variables, self.skeleton = networks.lifter, model.variables["lifter"], networks.skeleton
         self._inverse_distance = float(jax.jit(networks.inverse_distance)(model.variables))
-        self._all_variables = jax.device_put(model.variables, devices.replicated())
+        self._all_variables = devices.replicated(model.variables)
 
         @jax.jit
         def run(variables: PyTree, keypoints: Array) -> tuple[Array, Lifted]:
@@ -60,6 +60,9 @@ class LiftingPredictor:
     def __call__(self, keypoints: Float[Array, "*batch J 3"]) -> Lifted:
         """Lifts each view alone, as a pure function: root-centred, in body radii, and NaN for an empty view."""
         return self._run(self._all_variables, jnp.asarray(keypoints, jnp.float32))[1]
+
+    def signature(self) -> Signature:
+        return Signature(self, {"keypoints": (len(self.skeleton), 3)})
 
     def lift(
         self,
@@ -143,7 +146,7 @@ class LiftingPredictor:
             morphed, lifted = self._run(self._all_variables, keypoints)
             return morphed, lifted.pose, lifted.rotation
 
-        morphed, pose, rotations = devices.map_rows(run, poses.keypoints, batch_size=_BATCH_ROWS)
+        morphed, pose, rotations = devices.map_rows(run, poses.keypoints, per_device=_BATCH_ROWS)
         pose *= 1000 * capture.USUAL_HEIGHT / skeletons.stature(pose, self.skeleton)[..., None, None]
         return Motion(pose @ rotations.mT, pose, rotations, None, self.skeleton, False, poses), morphed
 

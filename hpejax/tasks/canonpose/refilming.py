@@ -43,7 +43,7 @@ def reconstruct(
         pose = capture.mean_pose(lifted.pose, jnp.any(keypoints[..., 2] > 0, axis=-1))
         return capture.fuse_instants(keypoints, pose, lifted.rotation, lifted.inverse_distance)
 
-    fused = devices.map_rows(lambda rows: fuse(variables, rows), keypoints, batch_size=1024)
+    fused = devices.map_rows(lambda rows: fuse(variables, rows), keypoints, per_device=1024)
     turns = frame.trunk_turns(fused.pose, frame.symmetric_mean(fused.pose, networks.skeleton), networks.skeleton)
     pose, rotations = fused.pose @ turns.mT, fused.rotations @ turns[:, None].mT
     return Reconstructions._make((pose, rotations, fused.residuals, keypoints[..., 2]))

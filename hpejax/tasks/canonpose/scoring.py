@@ -38,7 +38,7 @@ def score(single: Motion, fused: Float[np.ndarray, "N V J 3"] | None) -> Report:
     curves = {}
     for (prefix, label), estimate in estimates.items():
         measure = functools.partial(_measure, root=root)
-        each = devices.map_rows(measure, estimate, poses.joints_3d[scored], batch_size=_BATCH_ROWS)
+        each = devices.map_rows(measure, estimate, poses.joints_3d[scored], per_device=_BATCH_ROWS)
         means = {key: each[key].mean(axis=0, dtype=float) for key in ("n_mpjpe", "pa_mpjpe", "pck150", "cps")}
         scores |= {prefix + key: float(mean) for key, mean in means.items()}
         curves[f"{label}: CPS {means['cps']:.0f}"] = 100 * each["correct"].mean(axis=0)
@@ -74,7 +74,7 @@ def _agreement(single: Motion, seen: Bool[np.ndarray, "N V"]) -> dict[str, float
         )
 
     pairs = np.asarray(seen_pairs(jnp.asarray(seen)))
-    each = devices.map_rows(errors, single.canonical, single.rotations, single.source.keypoints, batch_size=_BATCH_ROWS)
+    each = devices.map_rows(errors, single.canonical, single.rotations, single.source.keypoints, per_device=_BATCH_ROWS)
     return {"cross_view_error": float(each[pairs].mean())} if pairs.any() else {}
 
 

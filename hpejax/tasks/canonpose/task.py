@@ -63,7 +63,7 @@ class CanonPoseTask:
         if name == "morph" and self._pairs and networks.morpher:
             return Stage("morpher", self._pairs, functools.partial(morphing_loss, networks.morpher), optimizer)
         morph = functools.partial(jax.jit(networks.morph), model.variables)
-        keypoints = devices.map_rows(morph, self._train.keypoints, batch_size=4096)
+        keypoints = devices.map_rows(morph, self._train.keypoints, per_device=4096)
         if name == "lift":
             examples = datasets.Rows(Instants._make((keypoints, self._rigs())))
             finish = functools.partial(settle_frame, networks, keypoints=keypoints)

@@ -21,7 +21,7 @@ from hpejax.formats.files import PathLike
 from hpejax.formats.people import People, whole_image
 from hpejax.options import frame_rate
 from hpejax.progress import tracked
-from hpejax.protocols import Report
+from hpejax.protocols import Report, Signature
 from hpejax.store import Model
 from hpejax.tasks.deeppose import data, outputs, scoring
 from hpejax.tasks.deeppose.canvases import Canvas, Canvases, cut, cut_on_device
@@ -45,7 +45,7 @@ class KeypointPredictor:
         self._spec, self._cascade = model.spec, Cascade.from_spec(model.spec)
         self.module, self.variables = self._cascade.networks["stage1"], model.variables["stage1"]
         self.skeleton = self._cascade.skeleton
-        variables = jax.device_put(model.variables, devices.replicated())
+        variables = devices.replicated(model.variables)
         self._run = functools.partial(jax.jit(self._cascade.__call__), variables)
 
     def __call__(
@@ -62,6 +62,9 @@ class KeypointPredictor:
         cutting = jax.vmap(functools.partial(cut_on_device, side=self._cascade.canvas_side))
         canvases = cutting(jnp.reshape(images, (-1, *shape[-3:])), flat)
         return self._run(canvases)[:, -1].reshape(*shape[:-3], -1, 3)
+
+    def signature(self) -> Signature:
+        return Signature(self, {"images": ("height", "width", 3), "boxes": (4,)})
 
     def find(
         self, inputs: PathLike | Sequence[PathLike] | Footage, *, boxes: str | None = None, fps: Any = ()
@@ -127,7 +130,7 @@ class KeypointPredictor:
             lambda canvases: self._run(canvases._replace(keypoints=None)),
             fetch,
             count,
-            batch_size=each * jax.device_count(),
+            per_device=each,
         )
 
 

@@ -41,6 +41,7 @@ class DeepPoseTask:
         make_tuning_optimizer(config, config.backbone, 1)  # A mistyped key is refused before anything is read.
         self._config, self._start = config, start
         self._spec = spec = {key: start.spec[key] if start else config[key].to_dict() for key in _SECTIONS}
+        spec["model"] = spec["model"] | {"dtype": config.model.dtype}
         if start:
             _log.info("Starting from %s: its networks and crops replace the config's.", config.init_from)
         self._pretrained: dict[int, PyTree] = {}

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Num, PRNGKeyArray, PyTree
 
 from hpejax import body as bodies
 from hpejax import geometry
+from hpejax.devices import dtype_named
 from hpejax.errors import require
 from hpejax.models import FlowNet, ResNet, ShapeNet
 from hpejax.models.shapenet import Configuration, Subject
@@ -62,9 +63,11 @@ class Networks:
         require(
             shape["joint_features"] >= 4 or not shape["joint_features"], "--config.shape.joint_features is too small."
         )
-        backbone = ResNet(tuple(shape["blocks"]), shape["bottleneck"], shape["width"])
+        dtype = dtype_named(spec["model"]["dtype"] if "model" in spec else "float32")
+        backbone = ResNet(tuple(shape["blocks"]), shape["bottleneck"], shape["width"], dtype)
         tracker = ShapeNet(backbone, SMPL.parents, shape["hidden"], shape["joint_features"])
-        return cls(FlowNet(**flow), tracker, shape["sees_flow"], shape["shrink"], events["bins"], events["polarity"])
+        flownet = FlowNet(dtype=dtype, **flow)
+        return cls(flownet, tracker, shape["sees_flow"], shape["shrink"], events["bins"], events["polarity"])
 
     def init(self, name: str, key: PRNGKeyArray) -> PyTree:
         def array(*shape: int) -> Array:

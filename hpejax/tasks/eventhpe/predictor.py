@@ -17,8 +17,9 @@ from hpejax.datasets.recordings import letterbox
 from hpejax.errors import require
 from hpejax.formats import Recording
 from hpejax.formats.files import PathLike
+from hpejax.formats.reading import parse_size
 from hpejax.progress import tracked
-from hpejax.protocols import Report
+from hpejax.protocols import Report, Signature
 from hpejax.store import Model
 from hpejax.synthetic import Camera
 from hpejax.tasks.eventhpe import data, outputs, scoring
@@ -76,6 +77,16 @@ class EventPredictor:
 
     def flow(self, events: Num[Array, "*batch H W M"]) -> Float[Array, "*batch H W 2"]:
         return self._flows(self._variables, events)
+
+    def signature(self, *, image_size: str | None = None) -> Signature:
+        steps, side, bins = map(self._spec["events"].get, ("steps", "size", "bins"))
+        if "shape" in self._variables:
+            require(not image_size, f"This model takes event frames of {side}x{side}, so leave out --image_size.")
+            start = {"pose": (24, 3), "shape": (10,), "translation": (3,)}
+            return Signature(self, {"events": (steps, side, side, bins), **start})
+        width, height = parse_size(image_size) or (side, side)
+        require(width, "This FlowNet takes a sensor's own pixels. Give their number as --image_size=WIDTHxHEIGHT.")
+        return Signature(self.flow, {"events": (height, width, bins)})
 
     @functools.cached_property
     def body(self) -> bodies.Body:

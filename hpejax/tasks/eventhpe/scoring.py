@@ -49,7 +49,7 @@ class Bodies(NamedTuple):
 
 
 def report(networks: Networks, variables: PyTree, body: Bodies, data: Data) -> Report:
-    variables = jax.device_put(variables, devices.replicated())
+    variables = devices.replicated(variables)
     scores = _means(functools.partial(_flow_tallies, networks, variables), data.pairs)
     pictures = {"flow": lambda: _flow_picture(networks, variables, data.pairs)}
     if (clips := data.clips) and "shape" in variables:
@@ -60,8 +60,8 @@ def report(networks: Networks, variables: PyTree, body: Bodies, data: Data) -> R
 
 
 def _means(tally: Callable[[Any], Tallies], examples: Lazy[Any]) -> dict[str, float]:
-    size = jax.device_count() * max(_PIXELS_AT_ONCE // examples.fetch(0).events[..., 0].size, 1)
-    tallies = devices.map_batches(tally, examples.stacked, len(examples), batch_size=size)
+    size = max(_PIXELS_AT_ONCE // examples.fetch(0).events[..., 0].size, 1)
+    tallies = devices.map_batches(tally, examples.stacked, len(examples), per_device=size)
     return {key: float(sums.sum() / counts.sum()) for key, (sums, counts) in tallies.items() if counts.any()}
 
 

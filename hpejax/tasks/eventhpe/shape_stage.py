@@ -30,9 +30,9 @@ class Clips:
         self._clips, self._frames = clips, None
         prepare = jax.jit(functools.partial(_prepared, networks))
         if 2 * len(clips) * prepare.eval_shape(variables, clips.stacked(np.arange(1)).events).size <= _MOST_KEPT_BYTES:
-            flownet = jax.device_put({"flow": variables["flow"]}, devices.replicated())
+            flownet = devices.replicated({"flow": variables["flow"]})
             self._frames = devices.map_batches(
-                functools.partial(prepare, flownet), lambda rows: clips.stacked(rows).events, len(clips), batch_size=2
+                functools.partial(prepare, flownet), lambda rows: clips.stacked(rows).events, len(clips), per_device=2
             )
 
     def __len__(self) -> int:

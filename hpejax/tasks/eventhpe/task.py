@@ -83,7 +83,7 @@ class EventTask:
 
 def _spec(config: ConfigDict, start: Model | None, from_recording: bool) -> dict[str, Any]:
     """What a stored model says of its networks and their inputs. A starting model's replace the config's."""
-    spec = {section: config[section].to_dict() for section in ("events", "flow", "shape")}
+    spec = {section: config[section].to_dict() for section in ("events", "flow", "shape", "model")}
     if start:
         _log.info("Starting from %s: its networks and event frames replace the config's.", config.init_from)
         spec |= {name: start.spec[name] for name in start.variables}

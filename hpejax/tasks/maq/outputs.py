@@ -46,7 +46,7 @@ class Capture:
         found, body = self.seen.found, self.body.select_vertices(())
         parts = found.pose, found.shape, found.translation
         extra = devices.map_rows(
-            lambda p, s, t: bodies.forward(body, p, s, translation=t).extra_joints, *parts, batch_size=256
+            lambda p, s, t: bodies.forward(body, p, s, translation=t).extra_joints, *parts, per_device=256
         )
         points = np.hstack([found.keypoints[:, :BODY_JOINTS], self.camera.project(extra[:, :_FACE])])
         inside = np.all(np.abs(points - self.camera.center) <= np.divide(self.camera.size, 2), axis=-1, keepdims=True)

@@ -13,18 +13,18 @@ import numpy as np
 from jaxtyping import Array, Float, Num
 
 from hpejax import body as bodies
-from hpejax import devices
+from hpejax import devices, hosts
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
 from hpejax.formats.files import PathLike
 from hpejax.options import frame_rate
 from hpejax.progress import tracked
-from hpejax.protocols import Report
+from hpejax.protocols import Report, Signature
 from hpejax.store import Model
 from hpejax.synthetic import Camera
 from hpejax.tasks.maq import data, outputs, scoring
-from hpejax.tasks.maq.clips import Clip, Lens, Take, letterboxed
+from hpejax.tasks.maq.clips import Clip, Labels, Lens, Take, letterboxed
 from hpejax.tasks.maq.network import Candidates, Network, load_body
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
 from hpejax.tasks.maq.sources import FOCAL_PER_WIDTH
@@ -45,7 +45,7 @@ class MotionPredictor:
         self._spec, network = model.spec, Network.from_spec(model.spec)
         self.module, self.variables = network.module, model.variables["queries"]
         self.size, self.frames = network.size, network.frames
-        self._run = functools.partial(jax.jit(network.__call__), jax.device_put(model.variables, devices.replicated()))
+        self._run = functools.partial(jax.jit(network.__call__), devices.replicated(model.variables))
         self._load_body = functools.cache(load_body)
 
     def __call__(
@@ -62,6 +62,9 @@ class MotionPredictor:
         lens = Lens(focals, jnp.broadcast_to(Camera(self.size, 0).center, (*focals.shape, 2)))
         found = self._run(self._body(None), Clip(jnp.reshape(clips, (-1, *shape[-4:])), lens))
         return jax.tree.map(lambda x: x.reshape(*shape[:-4], *x.shape[1:]), found)
+
+    def signature(self) -> Signature:
+        return Signature(self, {"clips": (self.frames, *self.size[::-1], 3), "focal": ()})
 
     def capture(
         self,
@@ -144,14 +147,13 @@ class MotionPredictor:
         require(0 < iou <= 1, f"--iou must be above 0 and at most 1, not {iou:g}.")
         scores = {"iou": iou}
         for prefix, takes in tests.items():
-            outcomes = [
-                self._outcome(take, body, threshold) for take in tracked(takes, "score", len(takes), unit="take")
-            ]
+            followed = hosts.divided(functools.partial(self._follow, body, threshold), takes, job="score", unit="take")
+            outcomes = [scoring.Outcome.of(take, *found) for take, found in zip(takes, followed, strict=True)]
             scores |= {prefix + key: value for key, value in scoring.tracking(outcomes, iou).items()}
             scores |= {} if prefix else scoring.pose_errors(outcomes, body, iou, protocol)
         return Report(scores, {"tracks": functools.partial(scoring.sheet, outcomes, body)})
 
-    def _outcome(self, take: Take, body: bodies.Body, threshold: float | None) -> scoring.Outcome:
+    def _follow(self, body: bodies.Body, threshold: float | None, take: Take) -> tuple[Sightings, Labels]:
         labels = []
 
         def frames() -> Iterator[Clip]:
@@ -163,7 +165,7 @@ class MotionPredictor:
                     yield frame._replace(labels=None)
 
         seen = self._track(frames(), body, take.fps, threshold)
-        return scoring.Outcome.of(take, seen, stacked(labels))
+        return seen, stacked(labels)
 
     def _track(self, frames: Iterator[Clip], body: bodies.Body, fps: float, threshold: float | None) -> Sightings:
         threshold = self._spec["threshold"] if threshold is None else threshold

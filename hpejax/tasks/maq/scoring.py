@@ -77,7 +77,7 @@ def pose_errors(
             errors = _errors_on_smpl(protocol, body, guess, meshes)
         else:
             arrays = *guess, truth.pose, truth.shape, truth.expression, truth.joints
-            errors = devices.map_rows(functools.partial(_errors, body), *arrays, batch_size=_PEOPLE_AT_ONCE)
+            errors = devices.map_rows(functools.partial(_errors, body), *arrays, per_device=_PEOPLE_AT_ONCE)
         scores |= {prefix + key: 1000 * float(x.mean()) for key, x in errors.items() if np.isfinite(x).all()}
     return scores | {"joints_scored": len(SCORED_JOINTS) if protocol else BODY_JOINTS}
 

@@ -30,6 +30,7 @@ class MotionTask:
         require(0 < config.iou <= 1, "--config.iou must be above 0 and at most 1.")
         self._config, self._start, self._body = config, start, load_body(config.body)
         spec = {key: start.spec[key] if start else config[key].to_dict() for key in ("video", "backbone", "model")}
+        spec["model"] = spec["model"] | {"dtype": config.model.dtype}
         self._pretrained: PyTree = {}
         if start:
             _log.info("Starting from %s: its network and frames replace the config's.", config.init_from)

@@ -23,3 +23,7 @@ PREDICT_OPTIONS = (
     Option("per_person", bool, "Label each person alone, not the scene."),
     Option("window", int, "The frames that one label of a timeline spans. By default those of a training clip."),
 )
+EXPORT_OPTIONS = (
+    Option("frames", int, "The frames of a clip. By default those of a training clip."),
+    Option("people", int, "The places for people in a frame. 2 by default."),
+)

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from hpejax import datasets, skeletons, synthetic
 from hpejax.datasets import ClipReader
+from hpejax.datasets.spilling import Spill
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
 from hpejax.skeletons import Skeleton
@@ -94,7 +95,8 @@ def for_model(clips: Sequence[Clip], skeleton: Skeleton) -> list[Clip]:
     """The clips with a model's joints, if they share enough of them."""
     for clip in {clip.skeleton: clip for clip in clips}.values():
         skeletons.require_shared_joints(clip.skeleton, skeleton, clip.name)
-    return [clip.with_skeleton(skeleton) for clip in clips]
+    keep = Spill()
+    return [clip.with_skeleton(skeleton, keep) for clip in clips]
 
 
 def refuse_empty(clips: Sequence[Clip], source: str, flag: str) -> None:

@@ -10,6 +10,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
+from hpejax.devices import dtype_named
 from hpejax.errors import require, suggestion
 from hpejax.formats import Clip
 from hpejax.models import C3D, X3D, Recognizer, RGBPose, SlowOnly
@@ -113,14 +114,14 @@ class Stream:
 
 def _module(spec: Mapping[str, Any], stream: str) -> nn.Module:
     model, rgb, classes = spec["model"], spec["rgb"], len(spec["classes"])
-    kind, dropout = model["backbone"], model["dropout"]
+    kind, dropout, dtype = model["backbone"], model["dropout"], dtype_named(model.get("dtype", "float32"))
     require(kind in BACKBONES, f"--config.model.backbone cannot be {kind}. {suggestion(kind, BACKBONES)}")
     require(0 <= dropout < 1, "--config.model.dropout must be at least 0 and under 1.")
     for name in ("model", "rgb"):
         sizes = [spec[name]["width"], *spec[name]["blocks"]]
         require(min(sizes) > 0, f"--config.{name}.width and --config.{name}.blocks must be positive.")
     blocks = tuple(model["blocks"]) or BACKBONES[kind].blocks
-    rgb_path = SlowOnly(tuple(rgb["blocks"]), rgb["width"], rgb=True)
+    rgb_path = SlowOnly(tuple(rgb["blocks"]), rgb["width"], rgb=True, dtype=dtype)
     if stream == "rgb":
         return Recognizer(rgb_path, classes, dropout)
     if stream == "rgbpose":
@@ -129,8 +130,9 @@ def _module(spec: Mapping[str, Any], stream: str) -> nn.Module:
             f"RGBPose joins a slowonly backbone of three layers to an RGB one of four, not a {kind} of {len(blocks)}. "
             "Train the pose network with the same variant and --config.streams=joints.",
         )
-        return RGBPose(rgb_path, SlowOnly(blocks, model["width"]), classes, dropout, rgb["from_pose"], rgb["to_pose"])
+        pose_path = SlowOnly(blocks, model["width"], dtype=dtype)
+        return RGBPose(rgb_path, pose_path, classes, dropout, rgb["from_pose"], rgb["to_pose"])
     least = 2 ** (len(blocks) - 1) if kind == "c3d" else 1
     require(min(spec["volume"]["size"], spec["volume"]["test_size"]) >= least, f"C3D needs volumes of {least} pixels.")
     options = {"halve_time": model["halve_time"]} if kind == "slowonly" else {}
-    return Recognizer(BACKBONES[kind](blocks, model["width"], **options), classes, dropout)
+    return Recognizer(BACKBONES[kind](blocks, model["width"], dtype=dtype, **options), classes, dropout)

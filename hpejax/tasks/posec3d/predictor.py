@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from etils import epath
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Num
 
 from hpejax import datasets, devices
 from hpejax.datasets import stacked
@@ -20,12 +20,12 @@ from hpejax.formats import Annotations, Clip
 from hpejax.formats.files import PathLike
 from hpejax.formats.scores import read_scores
 from hpejax.options import frame_rate
-from hpejax.protocols import Report
+from hpejax.protocols import Report, Signature
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 from hpejax.tasks.posec3d import data, outputs, scoring, timeline
 from hpejax.tasks.posec3d.networks import Stream, needs_video
-from hpejax.tasks.posec3d.sampling import Samples, frames_for_testing, most_people
+from hpejax.tasks.posec3d.sampling import most_people
 
 _log = logging.getLogger(__name__)
 
@@ -46,32 +46,49 @@ class ActionPredictor:
         self._streams = {name: Stream.from_spec(model.spec, name) for name in model.spec["streams"]}
         self.module, self.variables = self._streams[first].module, model.variables[first]
         self.classes, self.skeleton = model.spec["classes"], Skeleton.from_json(model.spec["skeleton"])
-        variables = jax.device_put(model.variables, devices.replicated())
+        variables = devices.replicated(model.variables)
         self._score = {
             name: functools.partial(jax.jit(stream.scores), variables[name]) for name, stream in self._streams.items()
         }
 
     def __call__(
-        self, keypoints: Float[Array, "*batch T P J 3"], image_size: tuple[float, float] | None = None
+        self,
+        keypoints: Float[Array, "*batch T P J 3"],
+        image_size: tuple[float, float] | Float[Array, "*#batch 2"] | None = None,
+        video: Num[Array, "*batch T H W 3"] | None = None,
     ) -> Float[Array, "*batch K"]:
         """Class probabilities for clips of T frames and P people, as a pure function of (x, y, confidence).
 
-        Only a model that does not crop needs the image's width and height.
+        Args:
+            image_size: the width and height, which only a model that does not crop needs.
+            video: for a model that sees it: RGB from 0 to 255, in the keypoints' pixels.
         """
-        require(image_size or not self._spec["volume"].get("whole_image"), "This model needs `image_size`.")
-        require(not needs_video(list(self._streams)), "This model needs video too: use its `recognize`.")
+        require(image_size is not None or not self._is_uncropped, "This model needs `image_size`.")
+        require(video is not None or not needs_video(list(self._streams)), "This model needs `video` too.")
         shape = jnp.shape(keypoints)
         require(
             len(shape) >= 4 and shape[-2:] == (len(self.skeleton), 3),
             f"`keypoints` must have shape (..., frames, people, {len(self.skeleton)}, 3), not {shape}.",
         )
         clips = jnp.nan_to_num(jnp.asarray(keypoints, jnp.float32)).reshape(-1, *shape[-4:])
-        scores = []
-        for name, stream in self._streams.items():
-            sampled = clips[:, frames_for_testing(shape[-4], stream.frames, stream.test_samples, stream.stride)]
-            extent = jnp.abs(sampled[..., :2]).max(axis=(1, 2, 3, 4)) + 1
-            scores.append(self._score[name](Samples(sampled, extent.at[:].set(image_size) if image_size else extent)))
+        if video is not None:
+            require(video.shape[:-3] == shape[:-3], "`video` must have a frame for each frame of `keypoints`.")
+            video = video.reshape(len(clips), *video.shape[-4:])
+            image_size = jnp.array(video.shape[3:1:-1])
+        sizes = None if image_size is None else jnp.broadcast_to(jnp.asarray(image_size, float), (*shape[:-4], 2))
+        scores = [
+            self._score[name](stream.sampler(shape[-3]).on_device(clips, sizes, video, stream.test_samples))
+            for name, stream in self._streams.items()
+        ]
         return jnp.stack(scores).mean(axis=0).reshape(*shape[:-4], -1)
+
+    def signature(self, *, frames: int | None = None, people: int = 2) -> Signature:
+        frames = self._spec["clip_frames"] if frames is None else frames
+        require(0 < frames <= 10**5 and 0 < people <= 100, "--frames is from 1 to 100,000, and --people from 1 to 100.")
+        inputs: dict[str, tuple[int | str, ...]] = {"keypoints": (frames, people, len(self.skeleton), 3)}
+        inputs |= {"image_size": (2,)} if self._is_uncropped else {}
+        inputs |= {"video": (frames, "height", "width", 3)} if needs_video(list(self._streams)) else {}
+        return Signature(self, inputs)
 
     def recognize(
         self,
@@ -149,10 +166,14 @@ class ActionPredictor:
                 self._score[name],
                 lambda rows: stacked([sampler.for_testing(clips[row], stream.test_samples) for row in rows]),
                 len(clips),
-                batch_size=jax.device_count() * max(_VALUES_AT_ONCE // sum(x.size for x in stream.example()), 1),
+                per_device=max(_VALUES_AT_ONCE // sum(x.size for x in stream.example()), 1),
             )
 
         return {name: scores(name, stream) for name, stream in self._streams.items()}
+
+    @property
+    def _is_uncropped(self) -> bool:
+        return self._spec["volume"].get("whole_image", False)
 
     def _reader(self, *, videos: str | None = None, **options: Any) -> datasets.ClipReader:
         needed = needs_video(list(self._streams))

@@ -1,12 +1,14 @@
 """What the host sends for a clip: the keypoints of some frames, and for RGB those frames cut to the people."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Array, Float, Int, Num, UInt8
 from PIL import Image
 
 from hpejax import ops
@@ -21,7 +23,7 @@ class Samples(NamedTuple):
 
     keypoints: Float[Any, "*batch C T P J 3"]
     image_size: Float[Any, "*batch 2"]
-    video: UInt8[Any, "*batch C t S S 3"] | None = None
+    video: Num[Any, "*batch C t S S 3"] | None = None
 
 
 def uniform_frames(
@@ -76,6 +78,23 @@ class Sampler:
         counts = filter(None, (self.frames, self.video_frames))
         return self._take(clip, *(frames_for_testing(len(clip), frames, samples, self.stride) for frames in counts))
 
+    def on_device(
+        self,
+        keypoints: Float[Array, "B N P J 3"],
+        image_size: Float[Array, "*batch 2"] | None,
+        video: Num[Array, "B N H W 3"] | None,
+        samples: int,
+    ) -> Samples:
+        """`for_testing` as a pure function of clips of N frames."""
+        batch, count = keypoints.shape[:2]
+        taken = keypoints[:, frames_for_testing(count, self.frames, samples, self.stride)]
+        sizes = jnp.abs(taken[..., :2]).max(axis=(1, 2, 3, 4)) + 1 if image_size is None else image_size.reshape(-1, 2)
+        if video is None or not self.video_frames:
+            return Samples(taken, sizes)
+        images = video[:, frames_for_testing(count, self.video_frames, samples)].astype(jnp.float32)
+        boxes = ops.subject_box(taken.reshape(batch, -1, 3), sizes)
+        return Samples(taken, sizes, jax.vmap(functools.partial(_cut_on_device, size=self.video_size))(images, boxes))
+
     def _take(self, clip: Clip, frames: np.ndarray, video_frames: np.ndarray | None = None) -> Samples:
         keypoints = np.zeros((*frames.shape, self.people, *clip.keypoints.shape[2:]), np.float32)
         keypoints[:, :, : clip.keypoints.shape[1]] = clip.keypoints[frames]
@@ -103,6 +122,11 @@ def _cut(image: UInt8[np.ndarray, "H W 3"], box: Float[np.ndarray, "4"], size: i
         part = Image.fromarray(image).resize((right - left, bottom - top), Image.Resampling.BILINEAR, tuple(inside))
         canvas.paste(part, (left, top))
     return np.asarray(canvas)
+
+
+def _cut_on_device(images: Float[Array, "C T H W 3"], box: Float[Array, "4"], size: int) -> Float[Array, "C T S S 3"]:
+    scale, shape = size / (box[2:] - box[:2]), (*images.shape[:2], size, size, 3)
+    return jax.image.scale_and_translate(images, shape, (3, 2), scale, -scale * box[:2], "linear")
 
 
 def most_people(clips: Sequence[Clip]) -> int:

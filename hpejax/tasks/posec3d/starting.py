@@ -51,7 +51,7 @@ class Start:
         """A config's spec, with the sizes of the stored networks."""
         spec = spec | {"streams": self.streams}
         if self.pose:
-            spec["model"] = self.pose.spec["model"] | {"dropout": spec["model"]["dropout"]}
+            spec["model"] = self.pose.spec["model"] | {key: spec["model"][key] for key in ("dropout", "dtype")}
         if self.rgb:
             kept = ["blocks", "width", *["from_pose", "to_pose"] * ("rgbpose" in self.rgb.variables)]
             spec["rgb"] = spec["rgb"] | {key: self.rgb.spec["rgb"][key] for key in kept}

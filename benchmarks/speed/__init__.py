@@ -1,0 +1,1 @@
+"""hpejax beside PyTorch and NumPy."""

@@ -1,0 +1,86 @@
+"""Each step's examples. They depend on (seed, stage, step) alone, so a run resumes exactly and on any topology."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import jax
+import numpy as np
+from jaxtyping import Int, PyTree
+
+from hpejax.devices import Mesh
+from hpejax.protocols import Examples
+
+_MOST_THREADS = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    """Loads this process's share of each batch."""
+
+    examples: Examples
+    mesh: Mesh
+    batch_size: int
+    microbatches: int = 1
+    seed: int = 0
+    stage: int = 0
+
+    def batches(self, step: int) -> list[PyTree]:
+        """The step's microbatches, on the devices."""
+        rows = batch_rows(len(self.examples), self.batch_size, seed=self.seed, stage=self.stage, step=step)
+        seeds = np.random.SeedSequence([self.seed, self.stage], spawn_key=[step]).generate_state(self.batch_size)
+        with _off_the_accelerator():
+            loaded = [self.examples.batch(rows[own], seeds[own]) for own in self._own_places]
+        return self.mesh.spread(loaded)
+
+    @contextlib.contextmanager
+    def ahead(self, steps: Iterable[int]) -> Iterator[Iterator[list[PyTree]]]:
+        """These steps' `batches` in order, which threads load before they are asked for."""
+        threads, upcoming = min(max((os.cpu_count() or 1) // 2, 1), _MOST_THREADS), iter(steps)
+        pool = ThreadPoolExecutor(threads, "feed")
+        loading: collections.deque[Future[list[PyTree]]] = collections.deque()
+
+        def order(count: int) -> None:
+            loading.extend(pool.submit(self.batches, step) for step in itertools.islice(upcoming, count))
+
+        def in_order() -> Iterator[list[PyTree]]:
+            while loading:
+                order(1)
+                yield loading.popleft().result()
+
+        try:
+            order(threads + 1)
+            yield in_order()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    @functools.cached_property
+    def _own_places(self) -> Int[np.ndarray, "microbatches M"]:
+        places = np.arange(self.batch_size).reshape(self.microbatches, -1)
+        return places[:, self.mesh.own_rows(places.shape[1])]
+
+
+def batch_rows(count: int, batch_size: int, *, seed: int, stage: int, step: int) -> Int[np.ndarray, " B"]:
+    """The step's rows of an endless sequence of epochs, each a fresh shuffle of `count` examples."""
+    epochs, places = np.divmod(step * batch_size + np.arange(batch_size), count)
+    return np.concatenate(
+        [_shuffle(count, seed, stage, epoch)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
+    )
+
+
+@functools.lru_cache(maxsize=2)
+def _shuffle(count: int, seed: int, stage: int, epoch: int) -> Int[np.ndarray, " N"]:
+    return np.random.default_rng([seed, stage, epoch]).permutation(count)
+
+
+def _off_the_accelerator() -> contextlib.AbstractContextManager[object]:
+    """What a loader computes with JAX would otherwise queue behind the training steps."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError:  # JAX_PLATFORMS has left the CPU out.
+        return contextlib.nullcontext()

@@ -1,0 +1,62 @@
+"""Keeps a second job out of a run's folder. A killed job never leaves it locked."""
+
+import contextlib
+import itertools
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+import filelock
+from etils import epath
+
+from hpejax.errors import UserError, require
+from hpejax.formats.files import is_remote
+
+_log = logging.getLogger(__name__)
+
+RENEWAL_SECONDS = 8.0
+_MISSED_RENEWALS = 4
+
+
+@contextlib.contextmanager
+def exclusive(folder: epath.Path) -> Iterator[None]:
+    taken = f"{folder} is in use by another job. Wait for that one or stop it, or choose another --workdir."
+    try:
+        with _leased(folder / ".lock", taken) if is_remote(folder) else filelock.FileLock(folder / ".lock", timeout=0):
+            yield
+    except filelock.Timeout:
+        raise UserError(taken) from None
+
+
+@contextlib.contextmanager
+def _leased(file: epath.Path, taken: str) -> Iterator[None]:
+    """A bucket has no locks. So its holder keeps rewriting a file, and a newcomer watches whether anybody does."""
+
+    def content() -> str:
+        return file.read_text() if file.exists() else ""
+
+    if seen := content():
+        _log.info("Checking that no other job is running in %s.", file.parent)
+        for _ in range(4 * _MISSED_RENEWALS):
+            time.sleep(RENEWAL_SECONDS / 4)
+            require(content() in (seen, ""), taken)
+    holder, released = uuid.uuid4().hex, threading.Event()
+    file.write_text(holder)
+    time.sleep(RENEWAL_SECONDS / 4)  # Of two jobs that start at once, the later writer wins.
+    require(content() == holder, taken)
+
+    def renew() -> None:
+        for count in itertools.takewhile(lambda _: not released.wait(RENEWAL_SECONDS), itertools.count()):
+            with contextlib.suppress(Exception):  # The next renewal may get through.
+                file.write_text(f"{holder} {count}")
+
+    renewing = threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        yield
+    finally:
+        released.set()
+        renewing.join()
+        file.unlink(missing_ok=True)

@@ -1,0 +1,93 @@
+"""The trainer as real processes on 127.0.0.1, which are signalled, killed and short of room."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from hpejax.errors import UserError
+from hpejax.training import locking
+
+pytestmark = pytest.mark.trains
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture
+def start(toy, tmp_path):
+    """Starts a job of the toy task, and gives its processes."""
+    started = []
+
+    def start(workdir, *flags, processes=1, devices=1, env=()):
+        command = [sys.executable, toy.path, f"--config={toy.path}", f"--workdir={workdir}", *flags]
+        cluster = [f"--coordinator=127.0.0.1:{free_port()}", f"--processes={processes}"]
+        settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices), **dict(env)}
+        options = {"cwd": tmp_path, "env": os.environ | settings, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        for index in range(processes):
+            own = [*cluster, f"--process_id={index}"] if processes > 1 else []
+            started.append(subprocess.Popen([*command, *own], text=True, **options))
+        return started[-processes:]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+def wait_until(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.001)
+
+
+def test_a_signal_to_one_process_saves_all_and_another_topology_resumes(toy, start, tmp_path, unbroken):
+    run = tmp_path / "run"
+    job = start(run, "--config.shard_state", processes=2, devices=2, env={"SECONDS_TO_LOAD": "0.1"})
+    wait_until((run / "checkpoints/first/10").exists, job[0])
+    job[1].terminate()
+    (_, leader), (_, other) = (process.communicate(timeout=120) for process in job)
+    assert [process.returncode for process in job] == [143, 143], leader + other
+    assert ("4 x cpu in 2 processes" in leader, "Saved at step" in leader, "Saved at step" in other) == (1, 1, 0)
+    assert [path.read_text() for path in tmp_path.glob("loaded-*")] == ["16", "16"]
+    toy.train(run)
+    assert toy.numbers(run).expected == toy.numbers(unbroken)
+
+
+def test_a_kill_in_a_save_and_a_full_disk_lose_nothing(toy, start, tmp_path, unbroken):
+    run = tmp_path / "run"
+    (job,) = start(run)
+    wait_until(lambda: any(run.glob("checkpoints/second/[23]*tmp*")), job)
+    job.kill()
+    assert job.wait() == -signal.SIGKILL
+    (job,) = start(run, env={"LARGEST_FILE": "10000"})
+    last_line = job.communicate(timeout=120)[1].splitlines()[-1]
+    assert (job.returncode, "cannot save step" in last_line, "is kept" in last_line) == (1, True, True), last_line
+    toy.train(run)
+    assert toy.outcome(run) == toy.outcome(unbroken)
+
+
+def test_two_processes_resume_in_a_bucket(toy, start, bucket, tmp_path, unbroken):
+    toy.train(tmp_path / "run", stop_after=43)
+    bucket.upload(tmp_path / "run", "run")
+    job = start("gs://bucket/run", "--config.shard_state", processes=2, env=bucket.environment)
+    (table, log), (silence, _) = (process.communicate(timeout=200) for process in job)
+    assert [process.returncode for process in job] == [0, 0], log
+    assert ("Resuming from step 43" in log, "error" in table, "error" in silence) == (True, True, False)
+    assert toy.numbers(bucket.download("run", tmp_path / "back")).expected == toy.numbers(unbroken)
+
+
+def test_a_lease_keeps_others_out_until_its_holder_is_gone(tmp_path, monkeypatch):
+    monkeypatch.setattr(locking, "is_remote", lambda path: True)
+    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.2)
+    (tmp_path / ".lock").write_text("a job that was killed")
+    threads = threading.active_count()
+    with locking.exclusive(tmp_path), pytest.raises(UserError, match="in use"), locking.exclusive(tmp_path):
+        pass
+    assert (list(tmp_path.iterdir()), threading.active_count() <= threads) == ([], True)
