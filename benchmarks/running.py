@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
 
@@ -26,15 +26,19 @@ def run(command: str, *arguments: object) -> Cost:
 
 
 def train(workdir: Path, config: str, **keys: object) -> Path:
-    """Prints the run's cost, and each score with any baseline."""
+    """Prints the run's cost and scores."""
     cost = run("launch", f"--config={config}", f"--workdir={workdir}", *(f"--config.{k}={v}" for k, v in keys.items()))
-    scores = json.loads((workdir / "results.json").read_text())
-    print(f"{workdir.name}: {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB")
-    for key in (key for key in scores if not key.startswith("baseline_")):
-        print(
-            key, *(f"{scores[name]:.3f}" for name in (key, f"baseline_{key}") if name in scores), sep=" | ", flush=True
-        )
+    waits = [json.loads(line)["input_wait"] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+    print(f"{workdir.name}: {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB, {mean(waits):.1%} waiting for input")
+    print_scores(json.loads((workdir / "results.json").read_text()))
     return workdir
+
+
+def print_scores(scores: Mapping[str, float]) -> None:
+    """Each with its baseline in brackets."""
+    baselines = {key: f" ({scores[f'baseline_{key}']:.4g})" for key in scores if f"baseline_{key}" in scores}
+    shown = (f"{key} {x:.4g}{baselines.get(key, '')}" for key, x in scores.items() if not key.startswith("baseline_"))
+    print(" ", ", ".join(shown), flush=True)
 
 
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""What the public array functions share: jit, shape checks, float32, and safe division."""
+"""What the public array functions share: jit, shape checks, float32, safe division and a solver."""
 
 import functools
 import inspect
@@ -91,3 +91,13 @@ def weighted_mean(
     values, weights = jnp.broadcast_arrays(values, weights.astype(values.dtype))
     total = jnp.sum(jnp.where(weights == 0, 0, values) * weights, axis, keepdims=keepdims)
     return safe_divide(total, jnp.sum(weights, axis, keepdims=keepdims))
+
+
+def solve_positive(matrix: Float[Array, "N N"], right: Float[Array, " N"]) -> Float[Array, " N"]:
+    """Gauss-Jordan elimination, as jaxlib's batched LAPACK calls can deadlock on several CPU devices."""
+
+    def eliminate(pivot: Array, rows: Array) -> Array:
+        row = rows[pivot] / rows[pivot, pivot]
+        return jnp.where(jnp.arange(len(rows))[:, None] == pivot, row, rows - rows[:, pivot, None] * row)
+
+    return jax.lax.fori_loop(0, len(right), eliminate, jnp.column_stack([matrix, right]))[:, -1]

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import math
 import runpy
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -81,6 +82,11 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         require(config[key] is None or config[key] > 0, f"--config.{key} must be positive, not {config[key]}.")
     require(0 <= config.seed < 2**31, f"--config.seed must be from 0 to {2**31 - 1}, not {config.seed}.")
     return config.lock()
+
+
+def steps_for(config: ConfigDict, examples: float) -> int:
+    """`steps`; or as many as pass `epochs` times over so many examples."""
+    return config.steps or math.ceil(config.epochs * examples / config.batch_size)
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -14,7 +14,8 @@ from jax.experimental import multihost_utils
 from hpejax.errors import UserError, require
 from hpejax.progress import tracked
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _PACKET_BYTES = 2**23  # From each process at once.
 _FAREWELL_SECONDS = 30  # A process that fails alone waits so long for the others, and then brings them down.

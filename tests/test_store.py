@@ -1,10 +1,15 @@
 import json
+from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
-from hpejax import store
+import hpejax
+from hpejax import methods, store
 from hpejax.errors import UserError
+
+STORED = Path(__file__).with_name("stored_models")
 
 
 @pytest.fixture
@@ -32,3 +37,11 @@ def test_cut_weights_are_named(folder):
     (folder / "variables.npz").write_bytes((folder / "variables.npz").read_bytes()[:100])
     with pytest.raises(UserError, match=r"variables\.npz"):
         store.load(folder)
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("*/*")), ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_model_of_an_earlier_release_gives_what_it_gave(stored):
+    """Tiny networks with random weights, each beside one call's inputs and result in the release that stored it."""
+    example = dict(np.load(stored / "example.npz"))
+    expected, result = example.pop("expected"), jax.jit(hpejax.load(stored))(*example.values())
+    np.testing.assert_allclose(getattr(result, "pose", result), expected, atol=2e-4)

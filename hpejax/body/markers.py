@@ -12,6 +12,7 @@ from hpejax.body.model import Body
 from hpejax.body.posing import Posed
 from hpejax.errors import require
 from hpejax.skeletons import Skeleton
+from hpejax.skeletons.body_trees import ancestry
 
 # Detectors and data sets use these names for other places than the body's own tree does.
 _AMBIGUOUS = ("pelvis", "neck", "head", "left_foot", "right_foot", "left_hand", "right_hand")
@@ -51,9 +52,8 @@ class Markers(NamedTuple):
             f"A human body cannot be fitted to the joints {', '.join(skeleton.joints)}: "
             f"it needs {FEWEST_MARKERS} or more with names such as left_hip and right_shoulder.",
         )
-        joints = np.arange(len(body.parents))
-        ancestry = np.linalg.inv(np.eye(len(joints)) - (np.array(body.parents)[:, None] == joints))
-        moves = np.concatenate([ancestry - np.eye(len(joints)), ancestry[list(body.extra_joint_anchors)]])
+        above = ancestry(body.parents)
+        moves = np.concatenate([above - np.eye(len(above)), above[list(body.extra_joint_anchors)]])
         free = np.union1d(0, np.flatnonzero((mix[indices] @ moves).any(axis=0)))
         return cls([skeleton.joints[index] for index in indices], indices, mix[indices], free, moves[:, free])
 

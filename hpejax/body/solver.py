@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from hpejax import geometry
-from hpejax.arrays import Scalar, safe_norm, weighted_mean
+from hpejax.arrays import Scalar, safe_norm, solve_positive, weighted_mean
 from hpejax.body.markers import Markers
 from hpejax.body.model import Body
 from hpejax.body.posing import Posed, forward
@@ -73,7 +73,7 @@ class Problem:
             prior_cost, prior_gradient, prior_curvature = prior(unknowns, eased)
             gradient, curvature = self._linearized(unknowns)
             curvature += jnp.diag(prior_curvature + damping)
-            trial = unknowns - _solve_positive(curvature, gradient + prior_gradient)
+            trial = unknowns - solve_positive(curvature, gradient + prior_gradient)
             trial_cost = self._cost(trial)
             better = trial_cost + prior(trial, eased)[0] < cost + prior_cost
             return (
@@ -133,13 +133,3 @@ class Problem:
         error = weighted_mean(safe_norm(self.misses(positions)), self.weights)
         pose = pose.at[0].set(geometry.axis_angle_from_rotation(posed.orientations[0]))
         return Fit(pose, shape, pelvis - posed.joints[0], error)
-
-
-def _solve_positive(matrix: Float[Array, "U U"], right: Float[Array, " U"]) -> Float[Array, " U"]:
-    """Gauss-Jordan elimination, as jaxlib's batched LAPACK calls can deadlock on several CPU devices."""
-
-    def eliminate(pivot: Array, rows: Array) -> Array:
-        row = rows[pivot] / rows[pivot, pivot]
-        return jnp.where(jnp.arange(len(rows))[:, None] == pivot, row, rows - rows[:, pivot, None] * row)
-
-    return jax.lax.fori_loop(0, len(right), eliminate, jnp.column_stack([matrix, right]))[:, -1]

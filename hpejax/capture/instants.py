@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from hpejax import geometry, ops
-from hpejax.arrays import array_function, safe_divide, safe_sqrt, weighted_mean
+from hpejax.arrays import array_function, safe_divide, safe_sqrt, solve_positive, weighted_mean
 
 _DETECTOR_SPREAD = 0.04
 LIFTER_SPREAD = 0.15
@@ -114,19 +114,9 @@ def _solve(
     inverse = _inverse_3x3(joint_blocks)
     eliminated = inverse @ coupling
     system = jax.scipy.linalg.block_diag(*camera_blocks) - jnp.einsum("jap,jaq->pq", coupling, eliminated)
-    camera_step = _solve_definite(system, camera_pull.ravel() - jnp.einsum("jap,ja->p", eliminated, joint_pull))
+    camera_step = solve_positive(system, camera_pull.ravel() - jnp.einsum("jap,ja->p", eliminated, joint_pull))
     pose_step = jnp.einsum("jab,jb->ja", inverse, joint_pull) - eliminated @ camera_step
     return pose_step, camera_step.reshape(views, size)
-
-
-def _solve_definite(matrix: Float[Array, "P P"], target: Float[Array, " P"]) -> Float[Array, " P"]:
-    """Gauss-Jordan elimination. jaxlib's batched LAPACK solver can deadlock on several CPU devices."""
-
-    def eliminate(pivot: Array, rows: Array) -> Array:
-        row = rows[pivot] / rows[pivot, pivot]
-        return jnp.where(jnp.arange(len(rows))[:, None] == pivot, row, rows - rows[:, pivot, None] * row)
-
-    return jax.lax.fori_loop(0, len(target), eliminate, jnp.column_stack([matrix, target]))[:, -1]
 
 
 def _inverse_3x3(symmetric: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 3 3"]:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from hpejax.errors import UserError, require
 from hpejax.formats import photos, video
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, existing, one_or_many
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,11 +27,9 @@ class Footage:
     pictures: Callable[[], Iterator[Image.Image | UserError]]
 
 
-def open_footage(inputs: Sequence[PathLike], fps: float | None = None) -> Footage:
+def open_footage(inputs: PathLike | Sequence[PathLike], fps: float | None = None) -> Footage:
     """Photos and folders of photos, which are frames if there is an `fps`; or one video."""
-    paths = [epath.Path(path) for path in inputs]
-    for path in paths:
-        require(path.exists(), f"{path}: no such file or folder. Check the path.")
+    paths = list(map(existing, one_or_many(inputs)))
     if any(path.suffix.lower() in video.SUFFIXES and not path.is_dir() for path in paths):
         require(len(paths) == 1, "A video must be the only --input. Run predict once for each camera.")
         clip = video.Video(paths[0])

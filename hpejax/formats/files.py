@@ -5,7 +5,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -31,6 +31,15 @@ def on_disk(path: PathLike) -> Path:
 def folder_above(folder: epath.Path) -> epath.Path:
     """A relative path may have no `parent`, and a bucket knows no `..`."""
     return folder.parent if is_remote(folder) else folder / ".."
+
+
+def existing(path: PathLike) -> epath.Path:
+    require(epath.Path(path).exists(), f"{path}: no such file or folder. Check the path.")
+    return epath.Path(path)
+
+
+def one_or_many(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def listed_paths(text: str) -> list[str]:

@@ -10,7 +10,7 @@ from etils import epath
 
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.coco import is_coco_keypoints, parse_coco
-from hpejax.formats.files import PathLike, folder_above
+from hpejax.formats.files import PathLike, existing, folder_above
 from hpejax.formats.people import People, box_round, whole_image
 from hpejax.formats.photos import list_photos, photo_size
 from hpejax.formats.reading import read_json
@@ -35,8 +35,7 @@ _FLIC_TORSOS = 2.4  # The side of the box of an upper body with its arms out, in
 
 def read_people(path: PathLike) -> list[People]:
     """The data set in a labels file or its folder; or those in the folders of a folder."""
-    source = epath.Path(path)
-    require(source.exists(), f"{source}: no such file or folder. Check the path.")
+    source = existing(path)
     sets = _read_in(source) if source.is_dir() else [_read_file(source)]
     if not sets and source.is_dir():
         sets = [people for child in sorted(source.iterdir()) if child.is_dir() for people in _read_in(child)]

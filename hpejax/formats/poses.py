@@ -73,16 +73,7 @@ class Poses:
     def concatenate(cls, takes: Sequence[Self]) -> Self:
         """One set with every joint and view of these. Their clips and rigs stay apart; moving cameras are rig -1."""
         skeleton = functools.reduce(Skeleton.joined, (take.skeleton for take in takes))
-        views = max(take.views for take in takes)
         takes = [take.with_skeleton(skeleton) for take in takes]
-
-        def padded(name: str, filler: float) -> np.ndarray | None:
-            parts = [getattr(take, name) for take in takes]
-            if any(part is None for part in parts):
-                return None
-            return np.concatenate(
-                [np.pad(p, ((0, 0), (0, views - p.shape[1]), (0, 0), (0, 0)), constant_values=filler) for p in parts]
-            )
 
         def renumbered(*labels: str) -> np.ndarray:
             numbers, fresh = [np.zeros(len(take), int) for take in takes], itertools.count()
@@ -91,15 +82,31 @@ class Poses:
                     part[rows] = next(fresh)
             return np.concatenate(numbers)
 
-        arrays = {
-            "keypoints": padded("keypoints", 0),
+        arrays: dict[str, Any] = {
             "clip": renumbered("clip", "person"),
             "frame": np.concatenate([np.arange(len(take)) if take.frame is None else take.frame for take in takes]),
             "rig": np.where(np.concatenate([take.static for take in takes]), renumbered("rig"), -1),
             "fps": takes[0].fps if len({take.fps for take in takes}) == 1 else None,
         }
-        fields: dict[str, Any] = arrays | {name: padded(name, np.nan) for name in _TRUTHS}
-        return cls(skeleton=skeleton, **fields)
+        return dataclasses.replace(cls.stacked(takes), subject=None, person=None, **arrays)
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """Sets of one skeleton, row after row, with what all of them know. Views that one lacks are empty."""
+        views, known = (
+            max(part.views for part in parts),
+            [part._known("keypoints", *_TRUTHS, *_ROW_LABELS) for part in parts],
+        )
+
+        def padded(name: str, array: np.ndarray) -> np.ndarray:
+            if name in _ROW_LABELS:
+                return array
+            spare = [(0, 0), (0, views - array.shape[1]), (0, 0), (0, 0)]
+            return np.pad(array, spare, constant_values=np.nan if name in _TRUTHS else 0)
+
+        shared = set.intersection(*map(set, known))
+        arrays: dict[str, Any] = {name: np.concatenate([padded(name, own[name]) for own in known]) for name in shared}
+        return cls(skeleton=parts[0].skeleton, **arrays)
 
     def __len__(self) -> int:
         return len(self.keypoints)

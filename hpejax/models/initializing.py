@@ -6,8 +6,8 @@ from flax import linen as nn
 from jaxtyping import PRNGKeyArray, PyTree
 
 
-def initial_variables(module: nn.Module, key: PRNGKeyArray, shape: tuple[int, ...]) -> PyTree:
-    """For inputs of this shape. The program runs once, so optimising it would take longer than it saves."""
-    example = jax.ShapeDtypeStruct(shape, jnp.float32)
+def initial_variables(module: nn.Module, key: PRNGKeyArray, *shapes: tuple[int, ...]) -> PyTree:
+    """For inputs of these shapes. The program runs once, so optimising it would take longer than it saves."""
+    examples = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
     quickly = {"xla_backend_optimization_level": 0}
-    return jax.jit(lambda key: module.lazy_init(key, example), compiler_options=quickly)(key)
+    return jax.jit(lambda key: module.lazy_init(key, *examples), compiler_options=quickly)(key)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from hpejax import geometry, ops
 from hpejax.models.resnet import ResNet
+from hpejax.skeletons.body_trees import ancestry
 
 _IDENTITY_6D = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 _STEP_METRES, _STEP_RADIANS = 0.1, 0.1  # About a step's motion, and so the units of the outputs.
@@ -132,10 +133,9 @@ class _GuidedStep(nn.Module):
     def _clues(self, body: Configuration, features: Array, evidence: Array, subject: Subject) -> tuple[Array, Array]:
         """For each joint: how its bone lies and what shows round it; and the axes of its grid."""
         parents, count = np.array(self.parents), len(self.parents)
-        ancestry = np.linalg.inv(np.eye(count) - (parents[:, None] == np.arange(count)))[:, 1:]
         above = body.rotations[:, parents]
         offsets = geometry.rotate(above, (subject.rest - subject.rest[:, parents])[:, :, None])[:, :, 0]
-        placed = jnp.einsum("jk,bkc->bjc", ancestry, offsets[:, 1:])
+        placed = jnp.einsum("jk,bkc->bjc", ancestry(self.parents)[:, 1:], offsets[:, 1:])
         # A bone leads to the last child. A joint without one prolongs the bone before it.
         bones = offsets[:, [max([joint, *np.flatnonzero(parents == joint)]) for joint in range(count)]]
         angle = jnp.arctan2(bones[..., 1:2], bones[..., :1])

@@ -9,7 +9,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 
 def uniforms(key: PRNGKeyArray, batch: tuple[int, ...], *shapes: tuple[int, ...]) -> list[Array]:
@@ -27,3 +27,8 @@ def to_normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 def pick(uniform: Float[Array, "*batch K"], allowed: Bool[Array, "*batch K"]) -> Int[Array, "*batch"]:
     """The index of one of the allowed options, each as likely as the others."""
     return jnp.argmax(uniform * allowed, axis=-1)
+
+
+def choose(rows: Bool[Array, " B"], chosen: PyTree, others: PyTree) -> PyTree:
+    """Row by row, `chosen` where `rows` is true and `others` elsewhere."""
+    return jax.tree.map(lambda a, b: jnp.where(rows.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, others)

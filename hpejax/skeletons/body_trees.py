@@ -1,8 +1,14 @@
 """The joints and landmarks of bodies in the SMPL and SMPL-X layouts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Float
+
 from hpejax.skeletons.anatomy import SIDES
+
+BODY_JOINTS = 22  # Those that SMPL and SMPL-X share.
 
 
 class BodyTree(NamedTuple):
@@ -12,6 +18,12 @@ class BodyTree(NamedTuple):
     parents: tuple[int, ...]
     vertex_count: int
     landmark_vertices: tuple[int, ...]
+
+
+def ancestry(parents: Sequence[int]) -> Float[np.ndarray, "J J"]:
+    """[j, k] is 1 where k is j or lies above it. Times the bones, it gives the joints."""
+    joints = np.arange(len(parents))
+    return np.linalg.inv(np.eye(len(joints)) - (np.array(parents)[:, None] == joints))
 
 
 # Points on the skin that detectors report.

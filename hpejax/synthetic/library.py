@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from hpejax.errors import require
 from hpejax.formats import BodyMotion
+from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.synthetic.motion import Motion
 
 _TO_Y_UP = {"y": 0, "z": -90, "-y": 180}  # Degrees about x.
@@ -29,10 +30,11 @@ class MotionLibrary:
         before = np.minimum(places.astype(int), len(recording.pose) - 1)
         after, share = np.minimum(before + 1, len(recording.pose) - 1), (places - before)[:, None]
 
-        # Hands stay flat, as SMPL and SMPL-X share only the first 22 joints.
-        one, other = (Rotation.from_rotvec(recording.pose[rows, :22].reshape(-1, 3)) for rows in (before, after))
-        between = one * Rotation.from_rotvec((one.inv() * other).as_rotvec() * np.repeat(share, 22, axis=0))
-        poses = np.pad(between.as_rotvec().reshape(frames, 22, 3), [(0, 0), (0, 2), (0, 0)])
+        # Hands stay flat, as SMPL and SMPL-X do not share them.
+        shared = recording.pose[:, :BODY_JOINTS]
+        one, other = (Rotation.from_rotvec(shared[rows].reshape(-1, 3)) for rows in (before, after))
+        between = one * Rotation.from_rotvec((one.inv() * other).as_rotvec() * np.repeat(share, BODY_JOINTS, axis=0))
+        poses = np.pad(between.as_rotvec().reshape(frames, -1, 3), [(0, 0), (0, 2), (0, 0)])
         path = (1 - share) * recording.translation[before] + share * recording.translation[after]
         upright = Rotation.from_euler("x", _TO_Y_UP[recording.up], degrees=True)
         poses[:, 0] = (upright * Rotation.from_rotvec(poses[:, 0])).as_rotvec()

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from hpejax import body as bodies
 from hpejax import geometry
+from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.synthetic.looks import Outfit, Room
 from hpejax.synthetic.motion import Motion, MotionSource
 from hpejax.synthetic.raster import Camera
@@ -74,7 +75,7 @@ class Staging:
 
 def _cast(body: bodies.Body, motion: Motion, random: np.random.Generator) -> tuple[Actor, Float[np.ndarray, "T J 3"]]:
     """Somebody who does the motion round the origin, on the floor and in any direction; and their joints."""
-    pose = np.pad(motion.poses[:, :22], [(0, 0), (0, len(body.parents) - 22), (0, 0)])
+    pose = np.pad(motion.poses[:, :BODY_JOINTS], [(0, 0), (0, len(body.parents) - BODY_JOINTS), (0, 0)])
     shape = np.clip(random.normal(size=10), -2, 2).astype(np.float32)
     actor = Actor(pose, shape, motion.translation, Outfit.draw(body, random))
     actor = _moved(body, actor, Rotation.from_euler("y", random.uniform(0, 2 * np.pi)), np.zeros(3))

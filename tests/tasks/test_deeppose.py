@@ -13,10 +13,10 @@ from hpejax.errors import UserError
 from hpejax.formats.people import box_round
 from hpejax.formats.photo_sets import LSP, read_people
 from hpejax.tasks.deeppose import data as sources
-from hpejax.tasks.deeppose import scoring, stages
+from hpejax.tasks.deeppose import objective, scoring
 from hpejax.tasks.deeppose.canvases import Canvas
-from hpejax.tasks.deeppose.cascade import Cascade
 from hpejax.tasks.deeppose.following import Follower
+from hpejax.tasks.deeppose.networks import Cascade
 
 COCO = skeletons.load("coco17")
 
@@ -86,7 +86,7 @@ def canvases(random):
 
 def test_mirrored_crops_exchange_left_and_right(canvases):
     config = load_config("deeppose:smoke")
-    boxes, targets = jax.jit(lambda key: stages.whole_poses(cascade_of(config), config.augment, canvases, key))(
+    boxes, targets = jax.jit(lambda key: objective.whole_poses(cascade_of(config), config.augment, canvases, key))(
         jax.random.key(0)
     )
     mirrored, labels = np.asarray(boxes[:, 0, 2] < 0), np.asarray(ops.from_box(targets, boxes))[:, 0]
@@ -98,7 +98,7 @@ def test_mirrored_crops_exchange_left_and_right(canvases):
 def test_later_crops_have_the_papers_size_and_the_fitted_errors(canvases):
     config = load_config("deeppose:smoke", {"augment.zoom": 0.0, "cascade.sigma": 2.0})
     errors = {"mean": [[0.2, -0.1]] * 17, "deviation": [[0.1, 0.3]] * 17}
-    draw = jax.jit(lambda key: stages.displaced_joints(cascade_of(config), config.augment, errors, 8, canvases, key))
+    draw = jax.jit(lambda key: objective.displaced_joints(cascade_of(config), config.augment, errors, 8, canvases, key))
     boxes, targets = map(np.asarray, draw(jax.random.key(0)))
     shoulder, hip = (canvases.keypoints[0, COCO.joints.index(name)] for name in ("left_shoulder", "right_hip"))
     np.testing.assert_allclose(np.abs(boxes[..., 2:4]), 2 * np.linalg.norm(shoulder - hip), rtol=1e-5)

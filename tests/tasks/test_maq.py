@@ -16,7 +16,7 @@ from hpejax.models.motion_queries import Located, Motions
 from hpejax.tasks.maq import data as mixing
 from hpejax.tasks.maq import objective, scoring, sources
 from hpejax.tasks.maq.clips import Lens, letterboxed
-from hpejax.tasks.maq.network import Candidates, Network
+from hpejax.tasks.maq.networks import Candidates, Network
 from hpejax.tasks.maq.tracking import Sightings
 
 SMOKE = load_config("maq:smoke")

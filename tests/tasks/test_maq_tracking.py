@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hpejax.tasks.maq.network import Candidates
+from hpejax.tasks.maq.networks import Candidates
 from hpejax.tasks.maq.tracking import track, windows
 
 FPS, LENGTH, QUERIES = 8, 6, 7

@@ -24,7 +24,7 @@ from hpejax.tasks.canonpose.motion import Motion
 from hpejax.tasks.eventhpe import data as event_data
 from hpejax.tasks.maq import data as maq_data
 from hpejax.tasks.maq import scoring as maq_scoring
-from hpejax.tasks.maq.network import Candidates
+from hpejax.tasks.maq.networks import Candidates
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
 from hpejax.tasks.maq.tracking import Sightings
 from hpejax.tasks.posec3d.networks import Stream, make_spec

@@ -12,7 +12,7 @@ from hpejax import geometry, losses, ops
 from hpejax.arrays import safe_norm, weighted_mean
 from hpejax.errors import require
 from hpejax.models import Lifted, Lifter
-from hpejax.ops.randomness import pick, uniforms
+from hpejax.ops.randomness import choose, pick, uniforms
 from hpejax.protocols import Loss
 from hpejax.tasks.canonpose.networks import Networks
 
@@ -55,7 +55,7 @@ class ConsistencyLoss:
         keypoints, flipped = batch.keypoints, (flip < 0.5) & self.networks.flips
         if self.networks.flips:
             mirrored = ops.flip_points(keypoints, self.networks.skeleton.mirror)
-            keypoints = jnp.where(flipped[:, None, None, None], mirrored, keypoints)
+            keypoints = choose(flipped, mirrored, keypoints)
 
         lifted = self.networks.lift_once(variables, keypoints)
         targets = reprojection_targets(self.networks.lifter, keypoints, lifted.inverse_distance)

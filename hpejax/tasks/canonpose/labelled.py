@@ -1,8 +1,9 @@
 """A labelled data set's poses, joined to the user's own detections in its videos."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ class Inputs:
     true_2d: bool = False
     skeleton: str | None = None
 
+    @functools.cached_property
+    def listing(self) -> Callable[[epath.Path], list[epath.Path]]:
+        """A folder holds the files of many videos, and is listed once."""
+        return functools.cache(lambda folder: sorted(folder.iterdir()) if folder.is_dir() else [])
+
 
 def read(path: str, inputs: Inputs, split: str, subjects: Sequence[Any] = (), stride: int = 0) -> Poses:
     """Unrelated instants. A `stride` of 0 takes all for training, and for testing as many as the papers do."""
@@ -45,19 +51,7 @@ def read(path: str, inputs: Inputs, split: str, subjects: Sequence[Any] = (), st
     numbers = [str(subject).upper().lstrip("TS") for subject in subjects]
     require(all(map(str.isdecimal, numbers)), f"Subjects are numbers, such as 9,11, not {subjects}.")
     stride = stride or (kind.test_stride if split == "test" else 1)
-    takes = [_arrays(take, inputs, stride) for take in kind.takes(path, split, list(map(int, numbers)))]
-    views = max(take["keypoints"].shape[1] for take in takes)
-
-    def joined(name: str) -> np.ndarray:
-        parts, filler = [take.pop(name) for take in takes], 0 if name == "keypoints" else np.nan
-        if parts[0].ndim > 1:
-            parts = [
-                np.pad(x, [(0, 0), (0, views - x.shape[1]), (0, 0), (0, 0)], constant_values=filler) for x in parts
-            ]
-        return np.concatenate(parts)
-
-    arrays: dict[str, Any] = {name: joined(name) for name in list(takes[0])}
-    return Poses(skeleton=SKELETON, **arrays)
+    return Poses.stacked([_poses(take, inputs, stride) for take in kind.takes(path, split, list(map(int, numbers)))])
 
 
 def paper_joints(poses: Poses) -> skeletons.Skeleton:
@@ -69,7 +63,7 @@ def paper_joints(poses: Poses) -> skeletons.Skeleton:
     return skeletons.Skeleton.from_names(name for name in joints if name in found)
 
 
-def _arrays(take: Take, inputs: Inputs, stride: int) -> dict[str, np.ndarray]:
+def _poses(take: Take, inputs: Inputs, stride: int) -> Poses:
     instants = np.unique(np.concatenate([one.frames for one in take.videos]))[::stride]
     shape = len(instants), len(take.videos), len(SKELETON)
     keypoints = np.zeros((*shape, 3), np.float32)
@@ -78,8 +72,8 @@ def _arrays(take: Take, inputs: Inputs, stride: int) -> dict[str, np.ndarray]:
         _, ours, theirs = np.intersect1d(instants, one.frames, return_indices=True)
         given = np.dstack([one.keypoints, np.ones(one.joints.shape[:2])]) if inputs.true_2d else _detected(one, inputs)
         keypoints[ours, view], flat[ours, view], deep[ours, view] = (x[theirs] for x in (given, *one[2:]))
-    labels = {"subject": np.full(len(instants), take.subject), "rig": np.full(len(instants), take.rig)}
-    return labels | {"keypoints": keypoints, "true_keypoints": flat, "joints_3d": deep}
+    subject, rig = (np.full(len(instants), label) for label in (take.subject, take.rig))
+    return Poses(keypoints, SKELETON, rig=rig, subject=subject, joints_3d=deep, true_keypoints=flat)
 
 
 def _detected(labels: Video, inputs: Inputs) -> Float[np.ndarray, "T J 3"]:
@@ -87,7 +81,7 @@ def _detected(labels: Video, inputs: Inputs) -> Float[np.ndarray, "T J 3"]:
     named = (stem.name, f"{stem.name}.", f"{stem.name}_")
     files = [
         file
-        for file in (sorted(stem.parent.iterdir()) if stem.parent.is_dir() else ())
+        for file in inputs.listing(stem.parent)
         if (file.name == named[0] or file.name.startswith(named[1:])) and file.suffix.lower() not in video.SUFFIXES
     ]
     if labels.name == _DAMAGED and not files:

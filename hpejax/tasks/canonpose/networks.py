@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
@@ -13,6 +12,7 @@ from hpejax import geometry, ops
 from hpejax.devices import dtype_named
 from hpejax.errors import require, suggestion
 from hpejax.models import Lifted, Lifter, Morpher
+from hpejax.models.initializing import initial_variables
 from hpejax.models.lifter import BLOCKS, ROTATIONS
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
@@ -34,7 +34,9 @@ class Networks:
     def spec(config: ConfigDict, skeleton: Skeleton, start: Model | None, *, morphs: bool = False) -> dict[str, Any]:
         """What a stored model says of its networks. A model that is fine-tuned keeps its own."""
         fresh = {"skeleton": skeleton.to_json(), "lifter": config.model.to_dict(), "morpher": None}
-        spec = (start.spec if start else fresh) | {"flips": config.flips and bool(skeleton.mirror_pairs)}
+        spec: dict[str, Any] = (start.spec if start else fresh) | {
+            "flips": config.flips and bool(skeleton.mirror_pairs)
+        }
         spec["lifter"] = spec["lifter"] | {"dtype": config.model.dtype}
         if morphs and not spec["morpher"]:
             spec["morpher"] = {"width": config.morph.width}
@@ -56,9 +58,8 @@ class Networks:
         return self.lifter.skeleton
 
     def init(self, key: PRNGKeyArray) -> dict[str, PyTree]:
-        example = jax.ShapeDtypeStruct((1, len(self.skeleton), 3), jnp.float32)
-        modules = {"lifter": self.lifter, "morpher": self.morpher}
-        return {name: module.lazy_init(key, example) for name, module in modules.items() if module}
+        shape, modules = (1, len(self.skeleton), 3), {"lifter": self.lifter, "morpher": self.morpher}
+        return {name: initial_variables(module, key, shape) for name, module in modules.items() if module}
 
     def morph(self, variables: Mapping[str, PyTree], keypoints: Float[Array, "*batch J 3"]) -> Array:
         """The keypoints that the lifter is given. A view with too few joints to show a pose is emptied."""

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PyTree
 from hpejax import capture, devices, geometry, ops, skeletons
 from hpejax.errors import require
 from hpejax.formats import Poses
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, one_or_many
 from hpejax.formats.pose_sets import EXPECTED, pose_set_in
 from hpejax.models import Lifted
 from hpejax.options import frame_rates
@@ -80,7 +80,7 @@ class LiftingPredictor:
         if isinstance(inputs, Poses):
             poses, name = inputs, "the poses"
         else:
-            paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+            paths = one_or_many(inputs)
             poses = capture.read_take(paths, capture.Reading(skeleton, image_size, frame_rates(fps), sync))
             name = os.fspath(paths[0])
         single, morphed = self._lift_views(for_model(poses, self.skeleton, name))
@@ -107,7 +107,8 @@ class LiftingPredictor:
 
     def evaluate(
         self,
-        data: str,
+        path: str,
+        /,
         *,
         skeleton: str | None = None,
         fuse: bool = True,
@@ -117,18 +118,18 @@ class LiftingPredictor:
     ) -> Report:
         if true_2d and self._model.spec["morpher"]:  # It has learnt to mend a detector's joints, not these.
             plain = LiftingPredictor(dataclasses.replace(self._model, spec=self._model.spec | {"morpher": None}))
-            return plain.evaluate(data, fuse=fuse, detections=detections, true_2d=True, **protocol)
-        if pose_set_in(data):
-            poses = labelled.read(data, labelled.Inputs(detections, true_2d, skeleton), "test", **protocol)
+            return plain.evaluate(path, fuse=fuse, detections=detections, true_2d=True, **protocol)
+        if pose_set_in(path):
+            poses = labelled.read(path, labelled.Inputs(detections, true_2d, skeleton), "test", **protocol)
         else:
             require(
                 not (detections or true_2d or protocol),
-                f"{data}: --detections, --true_2d, --subjects and --stride are for data sets, and this is none. "
+                f"{path}: --detections, --true_2d, --subjects and --stride are for data sets, and this is none. "
                 + EXPECTED,
             )
-            poses = capture.read_takes(data, capture.Reading(skeleton))
-        require(poses.joints_3d is not None, f"{data}: it has no `joints_3d` to score against. Use predict for it.")
-        return self.score(poses, fuse=fuse, name=data)
+            poses = capture.read_takes(path, capture.Reading(skeleton))
+        require(poses.joints_3d is not None, f"{path}: it has no `joints_3d` to score against. Use predict for it.")
+        return self.score(poses, fuse=fuse, name=path)
 
     def score(self, poses: Poses, *, fuse: bool = True, name: str = "the poses") -> Report:
         """The errors of single views and of their fusion. Without 3D truth, only how well the views agree."""

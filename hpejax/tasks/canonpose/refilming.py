@@ -16,11 +16,11 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from hpejax import capture, devices, geometry
 from hpejax.arrays import safe_divide, safe_norm, weighted_mean
 from hpejax.errors import require
-from hpejax.ops.randomness import pick, uniforms
+from hpejax.ops.randomness import choose, pick, uniforms
 from hpejax.protocols import Loss
 from hpejax.tasks.canonpose import frame
 from hpejax.tasks.canonpose.networks import Networks
-from hpejax.tasks.canonpose.supervision import Examples, choose, supervise, vary_poses
+from hpejax.tasks.canonpose.supervision import Examples, supervise, vary_poses
 
 
 class Reconstructions(NamedTuple):

@@ -6,7 +6,6 @@ proportions, and detectors that are noisy, lack joints, place them elsewhere or 
 
 import functools
 import logging
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import datasets, formats, geometry, synthetic
+from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.ops.randomness import to_normal, uniforms
 from hpejax.optimizers import make_optimizer
@@ -60,7 +60,7 @@ class SimulationTask:
         self._networks = Networks.from_spec(self._spec)
         require(self._networks.skeleton == skeleton, f"{config.init_from} has other joints than the motion file.")
         self._eval = data.evaluation_poses(config.data, skeleton)
-        steps = config.steps or math.ceil(config.epochs * len(self._mocap.joints) / config.batch_size)
+        steps = steps_for(config, len(self._mocap.joints))
         self.schedule = {"simulate": steps}
         self._optimizer = make_optimizer(config.optimizer, steps)
         self.fingerprint = datasets.fingerprint(

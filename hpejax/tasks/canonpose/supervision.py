@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from hpejax import losses, ops
 from hpejax.models import Lifted
-from hpejax.ops.randomness import to_normal, uniforms
+from hpejax.ops.randomness import choose, to_normal, uniforms
 from hpejax.skeletons import Skeleton
+from hpejax.skeletons.body_trees import ancestry
 from hpejax.tasks.canonpose.networks import Networks
 
 _CANONICAL_WEIGHT = 0.3
@@ -44,11 +44,6 @@ def supervise(
     }
 
 
-def choose(rows: Bool[Array, " B"], chosen: PyTree, others: PyTree) -> PyTree:
-    """Row by row, `chosen` where `rows` is true and `others` elsewhere."""
-    return jax.tree.map(lambda a, b: jnp.where(rows.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, others)
-
-
 def vary_poses(
     key: PRNGKeyArray,
     poses: Float[Array, "B J 3"],
@@ -76,6 +71,4 @@ def vary_poses(
         bones = jnp.where(swapped[..., None], jnp.roll(bones, 2 + index, axis=0), bones)
 
     bones *= jnp.exp(bone_bias + bone_spread * to_normal(stretch))[:, np.minimum(joints, skeleton.mirror), None]
-    # A joint's position is the sum of the bones between it and the top of the tree.
-    ancestry = np.linalg.inv(np.eye(len(joints)) - (parents[:, None] == joints))
-    return ops.center_points(jnp.einsum("jk,bka->bja", ancestry, bones, precision="highest"))
+    return ops.center_points(jnp.einsum("jk,bka->bja", ancestry(skeleton.parents()), bones, precision="highest"))

@@ -10,6 +10,7 @@ from jaxtyping import Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from hpejax import datasets, devices
+from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.optimizers import make_optimizer
 from hpejax.protocols import Report, Stage, Task
@@ -94,7 +95,7 @@ def _schedule(config: ConfigDict, instants: int, morphing_pairs: int) -> dict[st
         morph = math.ceil(config.morph.share * config.steps) if morphing_pairs else 0
         lifter = config.steps - morph
     else:
-        morph, lifter = (math.ceil(config.epochs * rows / config.batch_size) for rows in (morphing_pairs, instants))
+        morph, lifter = (steps_for(config, rows) for rows in (morphing_pairs, instants))
     require(lifter > 0, "--config.steps leaves no step for the lifter. Raise it.")
     refilm = int(config.refilm.share * lifter)
     return {name: steps for name, steps in (("morph", morph), ("lift", lifter - refilm), ("refilm", refilm)) if steps}

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,8 +24,8 @@ from hpejax.protocols import Report, Signature
 from hpejax.store import Model
 from hpejax.tasks.deeppose import data, outputs, scoring
 from hpejax.tasks.deeppose.canvases import Canvas, Canvases, cut, cut_on_device
-from hpejax.tasks.deeppose.cascade import Cascade
 from hpejax.tasks.deeppose.following import Boxes, Follower, Sighting
+from hpejax.tasks.deeppose.networks import Cascade
 
 _log = logging.getLogger(__name__)
 
@@ -70,8 +69,7 @@ class KeypointPredictor:
         self, inputs: PathLike | Sequence[PathLike] | Footage, *, boxes: str | None = None, fps: Any = ()
     ) -> outputs.Found:
         """The keypoints in photos, folders of them, or a video. The options are those of `predict`."""
-        paths: Any = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        footage = paths if isinstance(paths, Footage) else open_footage(paths, frame_rate(fps))
+        footage = inputs if isinstance(inputs, Footage) else open_footage(inputs, frame_rate(fps))
         given = read_boxes(boxes, footage.files, footage.count, is_video=bool(footage.fps)) if boxes else None
         follower = Follower(self._in_boxes, self._spec["usual_confidence"])
         pictures: Iterator[Any] = footage.pictures()

@@ -18,7 +18,7 @@ from hpejax.protocols import Report
 from hpejax.skeletons import Skeleton
 from hpejax.skeletons.anatomy import SIDES
 from hpejax.tasks.deeppose.canvases import cut
-from hpejax.tasks.deeppose.cascade import USUAL_DIAMETER, diagonals, diameter
+from hpejax.tasks.deeppose.networks import USUAL_DIAMETER, diagonals, diameter
 
 _log = logging.getLogger(__name__)
 

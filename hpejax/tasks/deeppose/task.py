@@ -14,6 +14,7 @@ from jaxtyping import Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import datasets, skeletons
+from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.formats.people import People
 from hpejax.models.backbones import load_pretrained
@@ -21,10 +22,10 @@ from hpejax.optimizers import make_tuning_optimizer
 from hpejax.protocols import Report, Stage
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
-from hpejax.tasks.deeppose import data, scoring, stages
+from hpejax.tasks.deeppose import data, objective, scoring
 from hpejax.tasks.deeppose.canvases import CONTEXT, Canvases
-from hpejax.tasks.deeppose.cascade import Cascade
 from hpejax.tasks.deeppose.following import sureness
+from hpejax.tasks.deeppose.networks import Cascade
 from hpejax.tasks.deeppose.predictor import KeypointPredictor
 
 _log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class DeepPoseTask:
         self._cascade = Cascade.from_spec(spec)
         _log.info("%d people to train on, %d to score on.", len(self._train), len(self._test))
 
-        steps = config.steps or math.ceil(config.epochs * len(self._train) / config.batch_size)
+        steps = steps_for(config, len(self._train))
         first, *later = self._cascade.networks
         refining = {name: max(round(steps * config.cascade.share / len(later)), 1) for name in later}
         self.schedule = {first: max(steps - sum(refining.values()), 1)} | refining
@@ -79,11 +80,11 @@ class DeepPoseTask:
     def stage(self, name: str, model: Model) -> Stage:
         config, cascade, names = self._config, self._cascade, list(self.schedule)
         if name == names[0]:
-            draw = functools.partial(stages.whole_poses, cascade, config.augment)
+            draw = functools.partial(objective.whole_poses, cascade, config.augment)
         else:
             errors = model.spec["errors"][names[names.index(name) - 1]]
-            draw = functools.partial(stages.displaced_joints, cascade, config.augment, errors, config.cascade.crops)
-        loss = functools.partial(stages.stage_loss, cascade, config, name, draw)
+            draw = functools.partial(objective.displaced_joints, cascade, config.augment, errors, config.cascade.crops)
+        loss = functools.partial(objective.stage_loss, cascade, config, name, draw)
         optimizer = make_tuning_optimizer(config, self._spec["backbone"], self.schedule[name])
         finish = functools.partial(self._finish, names[: names.index(name) + 1])
         return Stage(name, Canvases(self._train, cascade.canvas_side), loss, optimizer, finish)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from etils import epath
 from ml_collections import ConfigDict
 
 from hpejax import datasets
@@ -13,6 +12,7 @@ from hpejax.datasets.motions import read_motions, training_and_test_motions
 from hpejax.errors import require
 from hpejax.formats import mmhpsd
 from hpejax.formats.body_motion import has_body_motion
+from hpejax.formats.files import existing
 from hpejax.tasks.eventhpe import sources
 from hpejax.tasks.eventhpe.examples import Data
 
@@ -20,10 +20,9 @@ _MMHPSD_TEST_SUBJECTS = (1, 2, 7)
 
 
 def kind_of(path: str) -> Literal["motion", "mmhpsd", "recording"]:
-    source = epath.Path(path)
     if not path:
         return "motion"
-    require(source.exists(), f"{path}: no such file or folder. Check the path.")
+    source = existing(path)
     if mmhpsd.is_mmhpsd(path):
         return "mmhpsd"
     if has_body_motion(path):
@@ -40,7 +39,7 @@ def training_and_test(config: ConfigDict, body: Body, events: Mapping[str, Any])
     require(min(config.clips, config.eval_clips) > 0, "--config.data.clips and data.eval_clips must be positive.")
     reading = {"image_size": config.image_size, "time_unit": config.time_unit}
     kind, test = kind_of(config.train), None
-    _check_start(config.start, config.eval or config.train)
+    check_start(config.start, config.eval or config.train)
     if config.eval and (kind == "recording" or kind_of(config.eval) != kind):
         test = for_testing(config.eval, config.eval_subjects, config.eval_clips, body, events, config.start, **reading)
 
@@ -75,7 +74,6 @@ def for_testing(
 ) -> Data:
     """All of a recording, these subjects of MMHPSD, or so many clips rendered from their motion."""
     kind = kind_of(path)
-    _check_start(start, path)
     if kind == "recording":
         return sources.of_recording(datasets.open_recording(path, **reading), events)
     if kind == "mmhpsd":
@@ -84,7 +82,7 @@ def for_testing(
     return sources.rendered(motions, clips, body, events, test=True)
 
 
-def _check_start(start: str, path: str) -> None:
+def check_start(start: str, path: str) -> None:
     require(start in ("", *mmhpsd.STARTS), f"An estimated start is {' or '.join(mmhpsd.STARTS)}, not {start}.")
     require(not start or kind_of(path) == "mmhpsd", "Only MMHPSD has estimated starts to score from.")
 

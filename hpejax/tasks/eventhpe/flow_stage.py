@@ -39,8 +39,9 @@ class Crops:
     def _crop(self, row: int, random: np.random.Generator) -> Pair:
         # Fast motion is rare, and is where most of the error lies. So a busier pair may take this one's place.
         rivals = map(self.pairs.fetch, [row, *random.integers(len(self), size=_RIVALS).tolist()])
-        pair = max(rivals, key=lambda pair: np.count_nonzero(_glance(pair.events)[0]) * random.random())
-        (fired, stride), sides = _glance(pair.events), np.array(pair.events.shape[:2])
+        glanced = ((pair, *_glance(pair.events)) for pair in rivals)
+        pair, fired, stride = max(glanced, key=lambda rival: np.count_nonzero(rival[1]) * random.random())
+        sides = np.array(pair.events.shape[:2])
         side, places = min(self.side, *sides), np.flatnonzero(fired)
         place = random.choice(places if len(places) and random.random() > _ANYWHERE else fired.size)
         middle = stride * np.array(np.unravel_index(place, fired.shape)[:2])
@@ -67,14 +68,15 @@ def flow_loss(networks: Networks, config: ConfigDict, variables: PyTree, pairs: 
     scales, collections = networks.flow.apply(variables["flow"], events, train=True, mutable=["batch_stats"])
     photometric, smoothness, weights = [], [], config.loss
     heeded = jnp.where(jnp.any(events != 0, axis=-1), 1, weights.quiet_pixels)
-    for flow in [*scales[:-1], networks.at_full_size(scales[-1], events)]:
+    finest = networks.at_full_size(scales[-1], events)
+    for flow in [*scales[:-1], finest]:
         earlier, later = jnp.split(jax.image.resize(grey, flow.shape, "linear"), 2, axis=-1)
         errors = losses.photometric(flow, earlier, later, epsilon=weights.grey_epsilon)
         photometric.append(jnp.mean(errors * jax.image.resize(heeded, errors.shape, "linear")))
         smoothness.append(weights.smoothness * losses.smoothness(flow, epsilon=weights.flow_epsilon).mean())
     terms = {"photometric": jnp.stack(photometric).mean(), "smoothness": jnp.stack(smoothness).mean()}
     if weights.stillness:  # Nothing else tells the flow of a blank wall.
-        terms["stillness"] = weights.stillness * jnp.mean(jnp.abs(flow) * (1 - heeded[..., None]))
+        terms["stillness"] = weights.stillness * jnp.mean(jnp.abs(finest) * (1 - heeded[..., None]))
     return Loss.of(terms)._replace(collections=collections)
 
 

@@ -14,6 +14,7 @@ from hpejax import geometry
 from hpejax.devices import dtype_named
 from hpejax.errors import require
 from hpejax.models import FlowNet, ResNet, ShapeNet
+from hpejax.models.initializing import initial_variables
 from hpejax.models.shapenet import Configuration, Subject
 from hpejax.skeletons.body_trees import SMPL
 from hpejax.tasks.eventhpe.examples import Clip
@@ -74,7 +75,7 @@ class Networks:
             return jax.device_put(np.ones((1, *shape), np.float32))
 
         if name == "flow":
-            return self.flow.lazy_init(key, jax.ShapeDtypeStruct((1, 16, 16, self.bins), jnp.float32))
+            return initial_variables(self.flow, key, (1, 16, 16, self.bins))
         start, subject = Configuration(array(24, 3, 3), array(3)), Subject(array(24, 3), array(), array(2))
         inputs = array(1, 16, 16, self.bins), array(1, 16, 16, 2) if self.sees_flow else None, start, subject
         return jax.jit(self.shape.init)(key, *inputs)

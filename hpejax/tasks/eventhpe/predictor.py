@@ -135,13 +135,15 @@ class EventPredictor:
         *,
         subjects: Sequence[str] = (),
         body: str | None = None,
+        start: str = "",
         start_body: str | None = None,
         **reading: Any,
     ) -> Report:
         model, test = load_body(body) if body else self.body, self._spec["test"]
-        events, scored = self._spec["events"], scoring.Bodies.of(model, reading.get("start"), start_body)
+        events, scored = self._spec["events"], scoring.Bodies.of(model, start, start_body)
+        data.check_start(start, path)
         require(events["size"] or data.kind_of(path) == "recording", f"{path}: this FlowNet is scored on recordings.")
-        examples = data.for_testing(path, subjects or test["subjects"], test["clips"], model, events, **reading)
+        examples = data.for_testing(path, subjects or test["subjects"], test["clips"], model, events, start, **reading)
         return scoring.report(self._networks, self._variables, scored, examples)
 
     def _steps(

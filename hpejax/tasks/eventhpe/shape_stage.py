@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 
 from hpejax import body as bodies
 from hpejax import devices, geometry, losses
-from hpejax.datasets import Lazy, stacked
-from hpejax.ops.randomness import uniforms
+from hpejax.datasets import Lazy, Rows
+from hpejax.ops.randomness import choose, uniforms
 from hpejax.protocols import Loss
 from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import SMPL
@@ -24,27 +24,32 @@ _TWINS = list(Skeleton.from_names(SMPL.joints).mirror)
 
 
 class Clips:
-    """Labelled clips. If there is room, FlowNet runs once over them all, and its `shrunk` frames replace the events."""
+    """Labelled clips. If there is room, FlowNet runs once over them all, and they `are_prepared`."""
 
     def __init__(self, clips: Lazy[Clip], networks: Networks, variables: PyTree) -> None:
-        self._clips, self._frames = clips, None
-        prepare = jax.jit(functools.partial(_prepared, networks))
-        if 2 * len(clips) * prepare.eval_shape(variables, clips.stacked(np.arange(1)).events).size <= _MOST_KEPT_BYTES:
+        prepare, self._clips = jax.jit(functools.partial(_prepared, networks)), clips
+        one = prepare.eval_shape(variables, clips.stacked(np.arange(1)).events)
+        self.are_prepared = len(clips) * one.size * one.dtype.itemsize <= _MOST_KEPT_BYTES
+        if self.are_prepared:
             flownet = devices.replicated({"flow": variables["flow"]})
-            self._frames = devices.map_batches(
-                functools.partial(prepare, flownet), lambda rows: clips.stacked(rows).events, len(clips), per_device=2
+            self._prepared = Rows(
+                devices.map_batches(
+                    lambda some: some._replace(events=prepare(flownet, some.events)),
+                    clips.stacked,
+                    len(clips),
+                    per_device=2,
+                )
             )
 
     def __len__(self) -> int:
         return len(self._clips)
 
     def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> Clip:
-        if self._frames is None:
-            return self._clips.stacked(rows)
-        return stacked([self._clips.fetch(row)._replace(events=self._frames[row]) for row in rows.tolist()])
+        return self._prepared.batch(rows, seeds) if self.are_prepared else self._clips.stacked(rows)
 
 
 def _prepared(networks: Networks, variables: PyTree, events: Num[Array, "B T H W M"]) -> Float[Array, "B T h w M+2"]:
+    """What takes the events' place for ShapeNet."""
     return networks.shrunk(events, networks.flows(variables, events)).astype(jnp.float16)
 
 
@@ -58,18 +63,23 @@ def _flipped(key: PRNGKeyArray, clips: Clip, networks: Networks) -> Clip:
         translation=clips.translation * np.array([-1, 1, 1], np.float32),
         center=clips.center * np.array([-1, 1], np.float32) + np.array([right, 0], np.float32),
     )
-    clips = jax.vmap(lambda chosen, *pair: jax.tree.map(functools.partial(jnp.where, chosen), *pair))(
-        mirror, mirrored, clips
-    )
+    clips = choose(mirror, mirrored, clips)
     inverted = invert[:, None] & (np.arange(networks.bins + 2) < networks.bins * networks.polarity)
     return clips._replace(events=clips.events * jnp.where(inverted, -1, 1)[:, None, None, None])
 
 
 def shape_loss(
-    networks: Networks, config: ConfigDict, body: bodies.Body, variables: PyTree, clips: Clip, key: PRNGKeyArray
+    networks: Networks,
+    config: ConfigDict,
+    body: bodies.Body,
+    variables: PyTree,
+    clips: Clip,
+    key: PRNGKeyArray,
+    *,
+    prepared: bool,
 ) -> Loss:
     """The five terms of the paper. Only the first trains the translation."""
-    frames = _prepared(networks, variables, clips.events) if clips.events.shape[-1] == networks.bins else clips.events
+    frames = clips.events if prepared else _prepared(networks, variables, clips.events)
     clips = clips._replace(events=frames.astype(jnp.float32))
     clips = _flipped(key, clips, networks) if config.augment.flips else clips
     start, flow, side, weights = Start.of(clips), clips.events[..., -2:], frames.shape[-2], config.loss

@@ -12,6 +12,7 @@ from hpejax.capture.people import find_people
 from hpejax.errors import reading, require
 from hpejax.formats.body_motion import body_motion_of, has_body_motion
 from hpejax.formats.files import PathLike
+from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.synthetic import Camera
 from hpejax.tasks.eventhpe.networks import Start
 
@@ -40,7 +41,7 @@ def _stored(path: PathLike, body: bodies.Body) -> tuple[np.ndarray, ...]:
             not (motion.licensed and body.is_open and motion.shape.any()),
             "its `betas` are SMPL's, and mean something else to the open body. Give your SMPL file as --body.",
         )
-    pose = motion.pose[0] if motion.pose.shape[1] == 24 else np.pad(motion.pose[0, :22], [(0, 2), (0, 0)])
+    pose = motion.pose[0] if motion.pose.shape[1] == 24 else np.pad(motion.pose[0, :BODY_JOINTS], [(0, 2), (0, 0)])
     return pose, motion.shape[: len(body.joints.shape_basis)], motion.translation[0]
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import math
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
 from hpejax import datasets
+from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.formats import mmhpsd
 from hpejax.optimizers import make_optimizer
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 _SMALLEST_SIDE = 16
 
 
-class EventTask:
+class EventHPETask:
     def __init__(self, config: ConfigDict, start: Model | None) -> None:
         self._config, self._stored = config, start.variables if start else {}
         from_recording = data.kind_of(config.data.train) == "recording"
@@ -62,7 +62,7 @@ class EventTask:
         count = self._body.mesh.weights.shape[1]
         body = self._body.select_vertices(np.arange(0, count, max(count // (config.loss.vertices or count), 1)))
         clips = Clips(self._train.clips, networks, model.variables)
-        loss = functools.partial(shape_loss, networks, config, body)
+        loss = functools.partial(shape_loss, networks, config, body, prepared=clips.are_prepared)
         return Stage(name, clips, loss, make_optimizer(config.optimizer, steps))
 
     def evaluate(self, model: Model) -> Report:
@@ -73,9 +73,7 @@ class EventTask:
         config, shares = self._config, {"flow": flow_share, "shape": 1 - flow_share}
         if config.epochs:
             counts = {"flow": len(self._train.pairs), "shape": len(self._train.clips or ())}
-            steps = {
-                name: math.ceil(config.epochs * shares[name] * counts[name] / config.batch_size) for name in shares
-            }
+            steps = {name: steps_for(config, shares[name] * counts[name]) for name in shares}
         else:
             steps = {"flow": round(config.steps * flow_share), "shape": config.steps - round(config.steps * flow_share)}
         return {name: max(count, 1) for name, count in steps.items() if shares[name]}
@@ -96,4 +94,4 @@ def _spec(config: ConfigDict, start: Model | None, from_recording: bool) -> dict
     return spec | {"body": config.body, "focal_per_side": mmhpsd.FOCAL / mmhpsd.SIDE, "test": test}
 
 
-make_task = EventTask
+make_task = EventHPETask

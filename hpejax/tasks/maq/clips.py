@@ -13,8 +13,9 @@ from PIL import Image
 from hpejax.datasets import stacked
 from hpejax.models.backbones import MEAN_COLOR
 from hpejax.models.motion_queries import COEFFICIENTS
+from hpejax.synthetic import Camera
 
-BODY_JOINTS = 22  # Those that SMPL and SMPL-X share.
+FOCAL_PER_WIDTH = 1.15
 
 
 class Lens(NamedTuple):
@@ -70,10 +71,18 @@ class Letterbox(NamedTuple):
     shift: Float[np.ndarray, "2"]
 
     def lens(self, lens: Lens) -> Lens:
-        return Lens(np.float32(self.scale * lens.focal), (self.scale * lens.center + self.shift).astype(np.float32))
+        return Lens(np.float32(self.scale * lens.focal), self.done(lens.center).astype(np.float32))
+
+    def done(self, points: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 2"]:
+        return self.scale * points + self.shift
 
     def undone(self, points: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 2"]:
         return (points - self.shift) / self.scale
+
+
+def usual_camera(size: tuple[int, int]) -> Camera:
+    """For a picture that does not tell its own."""
+    return Camera(size, FOCAL_PER_WIDTH * max(size))
 
 
 def letterboxed(picture: Image.Image, size: tuple[int, int]) -> tuple[Num[np.ndarray, "H W 3"], Letterbox]:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from etils import epath
 from ml_collections import ConfigDict
 
 from hpejax.body import Body
@@ -13,7 +12,7 @@ from hpejax.errors import require
 from hpejax.formats import dyna3dpw
 from hpejax.formats.body_motion import has_body_motion
 from hpejax.formats.body_sets import EXPECTED, layout_of
-from hpejax.formats.files import listed_paths
+from hpejax.formats.files import existing, listed_paths
 from hpejax.tasks.maq import sources
 from hpejax.tasks.maq.clips import Mixture, Take
 
@@ -87,8 +86,7 @@ def _rendered_tests(motions: Motions, clips: int, body: Body, video: Mapping[str
 def _is_motion(path: str) -> bool:
     if path == RENDERED:
         return True
-    require(epath.Path(path).exists(), f"{path}: no such file or folder. Check the path.")
-    require(not dyna3dpw.labels_in(path), f"{path}: Dyna3DPW has only boxes. Give it as --config.data.eval.")
+    require(not dyna3dpw.labels_in(existing(path)), f"{path}: Dyna3DPW has only boxes. Give it as --config.data.eval.")
     require(
         layout_of(path) or has_body_motion(path),
         f"{path}: it is not motion to render, and {EXPECTED}; {dyna3dpw.EXPECTED}.",

@@ -16,11 +16,12 @@ from hpejax.models.backbones import standardized
 from hpejax.models.motion_queries import Located, Motions
 from hpejax.ops import peaks
 from hpejax.ops.colors import recolored
+from hpejax.ops.randomness import choose
 from hpejax.protocols import Loss
 from hpejax.skeletons import Skeleton
-from hpejax.skeletons.body_trees import SMPLX
-from hpejax.tasks.maq.clips import BODY_JOINTS, Clip, Labels, Lens
-from hpejax.tasks.maq.network import MAPPED_JOINTS, Network, project
+from hpejax.skeletons.body_trees import BODY_JOINTS, SMPLX
+from hpejax.tasks.maq.clips import Clip, Labels, Lens
+from hpejax.tasks.maq.networks import MAPPED_JOINTS, Network, project
 
 _TWINS = list(Skeleton.from_names(SMPLX.joints).mirror)
 _TARGET_CELLS = 0.55
@@ -124,5 +125,4 @@ def flipped(key: PRNGKeyArray, clips: Clip) -> Clip:
             truth.expression,
         ),
     )
-    chosen = jax.random.bernoulli(key, shape=(len(images),))
-    return jax.tree.map(lambda a, b: jnp.where(chosen.reshape(-1, *[1] * (a.ndim - 1)), a, b), mirrored, clips)
+    return choose(jax.random.bernoulli(key, shape=(len(images),)), mirrored, clips)

@@ -16,8 +16,8 @@ from hpejax.formats import BodyMotion, Poses, video, write_body_motion
 from hpejax.formats.files import PathLike, choose_writer
 from hpejax.formats.mot import write_mot
 from hpejax.skeletons import Skeleton
+from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.synthetic import Camera
-from hpejax.tasks.maq.clips import BODY_JOINTS
 from hpejax.tasks.maq.tracking import Sightings
 
 _FACE = 5  # The first of the extra joints: nose, eyes and ears.

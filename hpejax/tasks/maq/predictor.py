@@ -3,7 +3,6 @@
 import functools
 import logging
 import operator
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,17 +16,16 @@ from hpejax import devices, hosts
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, one_or_many
 from hpejax.options import frame_rate
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.store import Model
 from hpejax.synthetic import Camera
 from hpejax.tasks.maq import data, outputs, scoring
-from hpejax.tasks.maq.clips import Clip, Labels, Lens, Take, letterboxed
-from hpejax.tasks.maq.network import Candidates, Network, load_body
+from hpejax.tasks.maq.clips import FOCAL_PER_WIDTH, Clip, Labels, Lens, Take, letterboxed, usual_camera
+from hpejax.tasks.maq.networks import Candidates, Network, load_body
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
-from hpejax.tasks.maq.sources import FOCAL_PER_WIDTH
 from hpejax.tasks.maq.tracking import Sightings, track
 
 _log = logging.getLogger(__name__)
@@ -79,10 +77,8 @@ class MotionPredictor:
         footage, model = inputs if isinstance(inputs, Footage) else _opened(inputs, fps), self._body(body)
         require(focal is None or 0 < focal < 1e6, f"--focal is in pixels and must be positive, not {focal}.")
         first: Any = next(footage.pictures())
-        camera, placing = (
-            Camera(first.size, focal or FOCAL_PER_WIDTH * max(first.size)),
-            letterboxed(first, self.size)[1],
-        )
+        usual, placing = usual_camera(first.size), letterboxed(first, self.size)[1]
+        camera = usual._replace(focal=focal or usual.focal)
         lens = placing.lens(Lens(camera.focal, camera.center))
 
         def frames() -> Iterator[Clip]:
@@ -182,9 +178,8 @@ class MotionPredictor:
 
 
 def _opened(inputs: PathLike | Sequence[PathLike], fps: Any) -> Footage:
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    footage = open_footage(paths, frame_rate(fps))
-    require(footage.fps, f"{paths[0]}: give a video, or a folder of its frames with --fps.")
+    footage = open_footage(inputs, frame_rate(fps))
+    require(footage.fps, f"{one_or_many(inputs)[0]}: give a video, or a folder of its frames with --fps.")
     return footage
 
 

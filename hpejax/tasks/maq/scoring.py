@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -19,9 +19,10 @@ from hpejax import devices, metrics, viz
 from hpejax.errors import UserError
 from hpejax.formats.mot import Tracks
 from hpejax.metrics.tracking import frame_by_frame, overlaps, tracking_scores
+from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.synthetic import Camera
-from hpejax.tasks.maq.clips import BODY_JOINTS, Labels, Take
-from hpejax.tasks.maq.network import Candidates
+from hpejax.tasks.maq.clips import Labels, Take
+from hpejax.tasks.maq.networks import Candidates
 from hpejax.tasks.maq.outputs import drawn
 from hpejax.tasks.maq.smpl_protocol import SCORED_JOINTS, SmplProtocol
 from hpejax.tasks.maq.tracking import Sightings
@@ -72,31 +73,31 @@ def pose_errors(
         return scores
     mean = np.stack([Rotation.from_rotvec(x).mean().as_rotvec() for x in np.nan_to_num(truth.pose).swapaxes(0, 1)])
     baseline = np.broadcast_to(mean.astype(np.float32), found.pose.shape), 0 * found.shape, 0 * found.expression
-    for prefix, guess in (("", (found.pose, found.shape, found.expression)), ("baseline_", baseline)):
-        if protocol:
-            errors = _errors_on_smpl(protocol, body, guess, meshes)
-        else:
-            arrays = *guess, truth.pose, truth.shape, truth.expression, truth.joints
-            errors = devices.map_rows(functools.partial(_errors, body), *arrays, per_device=_PEOPLE_AT_ONCE)
-        scores |= {prefix + key: 1000 * float(x.mean()) for key, x in errors.items() if np.isfinite(x).all()}
+    guesses = {"": (found.pose, found.shape, found.expression), "baseline_": baseline}
+    truths = truth.pose, truth.shape, truth.expression, truth.joints
+
+    def fetch(rows: np.ndarray) -> tuple[Any, Any]:
+        true = np.stack([meshes[row]() for row in rows]) if protocol else [array[rows] for array in truths]
+        return jax.tree.map(lambda array: array[rows], guesses), true
+
+    def measure(batch: tuple[Any, Any]) -> dict[str, Any]:
+        errors = functools.partial(_errors_on_smpl, protocol) if protocol else _errors
+        return {prefix + key: x for prefix in guesses for key, x in errors(body, batch[0][prefix], batch[1]).items()}
+
+    errors = devices.map_batches(measure, fetch, len(found.pose), per_device=_PEOPLE_AT_ONCE)
+    scores |= {key: 1000 * float(x.mean()) for key, x in errors.items() if np.isfinite(x).all()}
     return scores | {"joints_scored": len(SCORED_JOINTS) if protocol else BODY_JOINTS}
 
 
-def _errors_on_smpl(
-    protocol: SmplProtocol, body: bodies.Body, guess: Sequence[Any], meshes: Sequence[Callable[[], np.ndarray]]
-) -> dict[str, np.ndarray]:
-    parts = []
-    for start in range(0, len(meshes), _PEOPLE_AT_ONCE):
-        rows = slice(start, start + _PEOPLE_AT_ONCE)
-        found = bodies.forward(body, guess[0][rows], guess[1][rows], expression=guess[2][rows]).vertices
-        parts.append(protocol.errors(np.asarray(found), np.stack([mesh() for mesh in meshes[rows]])))
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+def _errors_on_smpl(protocol: SmplProtocol, body: bodies.Body, guess: Sequence[Array], true: Array) -> dict[str, Any]:
+    found = bodies.forward(body, guess[0], guess[1], expression=guess[2]).vertices
+    return protocol.errors(np.asarray(found), np.asarray(true))
 
 
 @jax.jit
-def _errors(body: bodies.Body, pose: Array, shape: Array, expression: Array, *truth: Array) -> dict[str, Array]:
+def _errors(body: bodies.Body, guess: Sequence[Array], truth: Sequence[Array]) -> dict[str, Array]:
     """PVE is NaN where the labels are not SMPL-X's."""
-    found = bodies.forward(body, pose, shape, expression=expression)
+    found = bodies.forward(body, guess[0], guess[1], expression=guess[2])
     true = bodies.forward(body, truth[0], truth[1], expression=jnp.nan_to_num(truth[2]))
     joints = found.joints[:, :BODY_JOINTS], truth[3][:, :BODY_JOINTS]
     offsets = (found.vertices - found.joints[:, :1]) - (true.vertices - true.joints[:, :1])

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -19,10 +19,10 @@ from hpejax.formats import dyna3dpw
 from hpejax.formats.body_sets import LabelledTake, Track, layout_of, read_takes
 from hpejax.formats.photos import read_photo
 from hpejax.models.motion_queries import COEFFICIENTS
-from hpejax.tasks.maq.clips import BODY_JOINTS, Clip, Labels, Lens, Take, letterboxed
+from hpejax.skeletons.body_trees import BODY_JOINTS
+from hpejax.tasks.maq.clips import FOCAL_PER_WIDTH, Clip, Labels, Lens, Letterbox, Take, letterboxed, usual_camera
 
-LONG = 5  # The windows in a long test clip.
-FOCAL_PER_WIDTH = 1.15
+_LONG = 5  # The windows in a long test clip.
 
 _MOST_PEOPLE = 4
 _FEWEST_SEEN_JOINTS = 6  # Of 22, for a rendered person to count as visible.
@@ -38,7 +38,7 @@ def rendered(motions: Motions, count: int, body: bodies.Body, video: Mapping[str
     size, window, fps = tuple(video["size"]), video["frames"], video["fps"]
     camera = synthetic.Camera(size, FOCAL_PER_WIDTH * size[0])
     staging = synthetic.Staging(
-        camera, LONG * window, fps, (1, _MOST_PEOPLE), distance=(0.75, 1.1), sway=0.6, farthest=7.0
+        camera, _LONG * window, fps, (1, _MOST_PEOPLE), distance=(0.75, 1.1), sway=0.6, farthest=7.0
     )
 
     def render(index: int) -> dict[str, np.ndarray]:
@@ -50,7 +50,7 @@ def rendered(motions: Motions, count: int, body: bodies.Body, video: Mapping[str
         frames = (
             np.arange(staging.frames)
             if kind == "long"
-            else random.integers((LONG - 1) * window + 1) + np.arange(window)
+            else random.integers((_LONG - 1) * window + 1) + np.arange(window)
         )
         truth, joints = scene.labels(frames), len(body.parents)
         pose, shape = (
@@ -96,14 +96,13 @@ def boxed(labels: epath.Path, size: tuple[int, int]) -> list[Take]:
     """The takes of Dyna3DPW, which has no cameras and no bodies."""
 
     def clip(take: dyna3dpw.TrackedTake, frames: np.ndarray) -> Clip:
-        pictures, (frame, person, boxes) = [read_photo(take.photos[number]) for number in frames], take.tracks
-        images, (placing, *_) = zip(*(letterboxed(picture, size) for picture in pictures), strict=True)
-        focal, center = FOCAL_PER_WIDTH * max(pictures[0].size), np.subtract(pictures[0].size, 1) / 2
-        lens = placing.lens(Lens(np.full(len(frames), focal), np.tile(center, (len(frames), 1))))
+        (images, placing, original), (frame, person, boxes) = _read_frames(take.photos, frames, size), take.tracks
+        camera = usual_camera(original)
+        lens = placing.lens(Lens(np.full(len(frames), camera.focal), np.tile(camera.center, (len(frames), 1))))
         labels, (at, row) = Labels.unknown(len(frames), people(take)), np.nonzero(frames[:, None] == frame)
         labels.visible[at, person[row]] = True
-        labels.boxes[at, person[row]] = placing.scale * boxes[row] + np.tile(placing.shift, 2)
-        return Clip(np.stack(images), lens, labels)
+        labels.boxes[at, person[row]] = placing.done(boxes[row].reshape(-1, 2, 2)).reshape(-1, 4)
+        return Clip(images, lens, labels)
 
     def people(take: dyna3dpw.TrackedTake) -> int:
         return int(take.tracks.person.max(initial=0)) + 1
@@ -123,15 +122,23 @@ def _gendered_smpl(folder: str, gender: str, source: str) -> bodies.Body:
     )
 
 
+def _read_frames(
+    photos: Sequence[epath.Path], frames: np.ndarray, size: tuple[int, int], *, clockwise: bool = False
+) -> tuple[np.ndarray, Letterbox, tuple[int, int]]:
+    """The frames at the network's size, how they lie in it, and their own size."""
+    pictures = [read_photo(photos[frame]) for frame in frames]
+    pictures = [picture.transpose(Image.Transpose.ROTATE_270) for picture in pictures] if clockwise else pictures
+    images, placings = zip(*(letterboxed(picture, size) for picture in pictures), strict=True)
+    return np.stack(images), placings[0], pictures[0].size
+
+
 def _read_clip(
     take: LabelledTake, models: Mapping[str, bodies.Body], size: tuple[int, int], frames: np.ndarray
 ) -> Clip:
-    pictures = [read_photo(take.photos[frame]) for frame in frames]
-    pictures = [x.transpose(Image.Transpose.ROTATE_270) if take.clockwise else x for x in pictures]
-    images, placings = zip(*(letterboxed(picture, size) for picture in pictures), strict=True)
+    images, placing, original = _read_frames(take.photos, frames, size, clockwise=take.clockwise)
     intrinsics = take.intrinsics[frames]
-    lens = placings[0].lens(Lens((intrinsics[:, 0, 0] + intrinsics[:, 1, 1]) / 2, intrinsics[:, :2, 2]))
-    edges = placings[0].scale * (np.array([(0, 0), pictures[0].size]) - 0.5) + placings[0].shift
+    lens = placing.lens(Lens((intrinsics[:, 0, 0] + intrinsics[:, 1, 1]) / 2, intrinsics[:, :2, 2]))
+    edges = placing.done(np.array([(0, 0), original]) - 0.5)
 
     labels = Labels.unknown(len(frames), len(take.tracks))
     for person, track in enumerate(take.tracks):
@@ -147,7 +154,7 @@ def _read_clip(
         labels.joints[:, person, :known], labels.pose[:, person, :known] = joints[:, :known], track.pose[rows, :known]
         if track.model == "smplx":
             labels.shape[:, person] = track.shape[:COEFFICIENTS]
-    return Clip(np.stack(images), lens, labels)
+    return Clip(images, lens, labels)
 
 
 def _mesh(take: LabelledTake, models: Mapping[str, bodies.Body], frame: int, person: int) -> np.ndarray:

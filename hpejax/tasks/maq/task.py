@@ -2,20 +2,20 @@
 
 import functools
 import logging
-import math
 
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import datasets
+from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.models.backbones import load_pretrained
 from hpejax.optimizers import make_tuning_optimizer
 from hpejax.protocols import Report, Stage
 from hpejax.store import Model
 from hpejax.tasks.maq import data
-from hpejax.tasks.maq.network import Network, load_body
+from hpejax.tasks.maq.networks import Network, load_body
 from hpejax.tasks.maq.objective import track_loss
 from hpejax.tasks.maq.predictor import MotionPredictor
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
@@ -23,7 +23,7 @@ from hpejax.tasks.maq.smpl_protocol import SmplProtocol
 _log = logging.getLogger(__name__)
 
 
-class MotionTask:
+class MaQTask:
     def __init__(self, config: ConfigDict, start: Model | None) -> None:
         make_tuning_optimizer(config, config.backbone, 1)  # A mistyped key is refused before anything is rendered.
         require(0 <= config.threshold <= 1, "--config.threshold must be from 0 to 1.")
@@ -43,9 +43,7 @@ class MotionTask:
 
         self._data = data.load(config.data, self._body, spec["video"])
         self._protocol = SmplProtocol.read(to_smpl, regressor, self._body, self._data.tests[""])
-        self.schedule = {
-            "queries": config.steps or math.ceil(config.epochs * len(self._data.train) / config.batch_size)
-        }
+        self.schedule = {"queries": steps_for(config, len(self._data.train))}
         starting = start.variables if start else self._pretrained
         self.fingerprint = datasets.fingerprint([np.array(self._data.fingerprint), self._body.joints, starting])
 
@@ -66,4 +64,4 @@ class MotionTask:
         return MotionPredictor(model).score(self._data.tests, self._body, self._protocol, iou=self._config.iou)
 
 
-make_task = MotionTask
+make_task = MaQTask

@@ -11,8 +11,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.optimize import linear_sum_assignment
 
 from hpejax.formats.mot import Tracks
-from hpejax.tasks.maq.clips import BODY_JOINTS
-from hpejax.tasks.maq.network import Candidates
+from hpejax.skeletons.body_trees import BODY_JOINTS
+from hpejax.tasks.maq.networks import Candidates
 
 _VISIBLE = 0.5
 _PATIENCE_SECONDS = 2.0

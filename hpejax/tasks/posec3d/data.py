@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from etils import epath
 from ml_collections import ConfigDict
 
 from hpejax import datasets, skeletons, synthetic
@@ -15,6 +14,7 @@ from hpejax.datasets import ClipReader
 from hpejax.datasets.spilling import Spill
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
+from hpejax.formats.files import existing
 from hpejax.skeletons import Skeleton
 
 _log = logging.getLogger(__name__)
@@ -67,8 +67,7 @@ def class_names(config: ConfigDict) -> list[str] | None:
 
 def read_labelled(path: str, reader: ClipReader, split: Split, classes: Sequence[str] | None) -> Labelled:
     """An annotation pickle or a folder of classes. Without `classes`, its labels' numbers or its folders name them."""
-    source = epath.Path(path)
-    require(source.exists(), f"{path}: no such file or folder. Check the path.")
+    source = existing(path)
     if source.is_dir():
         require(not split.name, f"{path}: a folder has no splits, so leave out {split.flag}.")
         return Labelled(*reader.classes(source, classes))

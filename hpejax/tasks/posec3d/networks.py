@@ -14,6 +14,7 @@ from hpejax.devices import dtype_named
 from hpejax.errors import require, suggestion
 from hpejax.formats import Clip
 from hpejax.models import C3D, X3D, Recognizer, RGBPose, SlowOnly
+from hpejax.models.initializing import initial_variables
 from hpejax.models.recognizers import Logits
 from hpejax.skeletons import Skeleton
 from hpejax.tasks.posec3d.sampling import RGB_PIXELS, Sampler, Samples
@@ -98,7 +99,7 @@ class Stream:
         return [jax.ShapeDtypeStruct((1, *shapes[kind]), jnp.float32) for kind in self.volumes.kinds]
 
     def init(self, key: PRNGKeyArray) -> PyTree:
-        return self.module.lazy_init(key, *self.example())
+        return initial_variables(self.module, key, *(volume.shape for volume in self.example()))
 
     def scores(self, variables: PyTree, samples: Samples) -> Float[Array, "B K"]:
         """Class probabilities, averaged over the samples, their mirror images and the network's heads."""

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from hpejax import datasets, devices
 from hpejax.datasets import stacked
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
-from hpejax.formats.files import PathLike
+from hpejax.formats.files import PathLike, one_or_many
 from hpejax.formats.scores import read_scores
 from hpejax.options import frame_rate
 from hpejax.protocols import Report, Signature
@@ -104,7 +103,7 @@ class ActionPredictor:
         rate = frame_rate(fps)
         require(window is None or window > 1, f"--window is a number of frames, and must be 2 or more, not {window}.")
         reader, clips = self._reader(per_person=per_person, **reading), []
-        for path in map(epath.Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+        for path in map(epath.Path, one_or_many(inputs)):
             require(not split or datasets.is_annotations(path), f"{path}: --split is for annotation pickles.")
             found = reader.annotated(Annotations(path), split, path.parent) if split else reader.read(path)
             found = data.for_model(found, self.skeleton)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import datasets
+from hpejax.config import steps_for
 from hpejax.datasets import stacked
 from hpejax.errors import require
 from hpejax.formats import Clip
@@ -28,7 +28,7 @@ from hpejax.tasks.posec3d.starting import Start
 _log = logging.getLogger(__name__)
 
 
-class ActionTask:
+class PoseConv3DTask:
     def __init__(self, config: ConfigDict, model: Model | None) -> None:
         require(0 <= config.label_smoothing < 1, "--config.label_smoothing must be at least 0 and under 1.")
         require(0 < config.augment.least_area <= 1, "--config.augment.least_area must be above 0 and at most 1.")
@@ -113,9 +113,9 @@ class _Examples:
 def _schedule(config: ConfigDict, streams: Sequence[str], clips: int) -> dict[str, int]:
     """The streams share `steps` equally. With `epochs`, each passes over the clips that often."""
     if config.epochs:
-        return dict.fromkeys(streams, math.ceil(config.epochs * clips / config.batch_size))
+        return dict.fromkeys(streams, steps_for(config, clips))
     require(config.steps >= len(streams), "--config.steps must leave a step for each stream. Raise it.")
     return {name: (config.steps + index) // len(streams) for index, name in enumerate(streams)}
 
 
-make_task = ActionTask
+make_task = PoseConv3DTask

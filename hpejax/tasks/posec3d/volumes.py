@@ -6,12 +6,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from hpejax import ops
+from hpejax.models.backbones import standardized
 from hpejax.models.backbones_3d import Volume
 from hpejax.ops.randomness import uniforms
 from hpejax.skeletons import Skeleton
 from hpejax.tasks.posec3d.sampling import RGB_PIXELS, Samples
 
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _CROP_TRIES = 10
 
 
@@ -52,7 +52,10 @@ class Volumes:
         return cropped.reshape(samples.keypoints.shape)
 
     def draw(self, keypoints: Float[Array, "B T P J 3"], video: Volume | None, size: int) -> list[Volume]:
-        return [_normalized(video) if kind == "rgb" else self.heatmaps(kind, keypoints, size) for kind in self.kinds]
+        return [
+            standardized(jnp.asarray(video)) if kind == "rgb" else self.heatmaps(kind, keypoints, size)
+            for kind in self.kinds
+        ]
 
     def heatmaps(self, kind: str, keypoints: Float[Array, "B T P J 3"], size: int) -> Volume:
         if kind == "joints":
@@ -73,10 +76,6 @@ class Volumes:
         if self.whole_image:
             return jnp.pad(samples.image_size, [(0, 0), (2, 0)])
         return ops.subject_box(points, samples.image_size)
-
-
-def _normalized(video: Volume | None) -> Volume:
-    return (jnp.asarray(video, jnp.float32) - jnp.array(_IMAGENET_MEAN)) / jnp.array(_IMAGENET_DEVIATION)
 
 
 def _random_crop(

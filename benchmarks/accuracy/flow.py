@@ -1,7 +1,4 @@
-"""Optimises a flow field for Middlebury's RubberWhale with the photometric and smoothness losses alone.
-
-python -m benchmarks.flow --data=DATA
-"""
+"""Optimises a flow field for Middlebury's RubberWhale with the photometric and smoothness losses alone."""
 
 from pathlib import Path
 
@@ -9,12 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from absl import app, flags
 from PIL import Image
 
 from hpejax import losses
-
-_DATA = flags.DEFINE_string("data", None, "The folder that holds flow/.", required=True)
 
 _STEPS, _SMOOTHNESS = 300, 0.1
 
@@ -33,8 +27,8 @@ def refine(flow: jax.Array, earlier: jax.Array, later: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(0, _STEPS, step, (flow, optimizer.init(flow)))[0]
 
 
-def main(_: list[str]) -> None:
-    folder = Path(_DATA.value) / "flow/RubberWhale"
+def rubber_whale(data: Path, _: Path) -> None:
+    folder = data / "flow/RubberWhale"
     frames = np.stack([Image.open(folder / f"frame{number}.png") for number in (10, 11)]) / 255
     height, width = frames.shape[1:3]
     truth = np.fromfile(folder / "flow10.flo", "<f4", offset=12).reshape(height, width, 2)
@@ -49,5 +43,4 @@ def main(_: list[str]) -> None:
         print(f"{name}: end-point error {np.linalg.norm((estimate - truth)[known], axis=-1).mean():.3f} px")
 
 
-if __name__ == "__main__":
-    app.run(main)
+PARTS = {rubber_whale: "flow/RubberWhale"}

@@ -17,7 +17,7 @@ from hpejax.ops.colors import recolored
 from hpejax.ops.randomness import pick, to_normal, uniforms
 from hpejax.protocols import Loss
 from hpejax.tasks.deeppose.canvases import Canvas
-from hpejax.tasks.deeppose.cascade import Cascade
+from hpejax.tasks.deeppose.networks import Cascade
 
 _EXTREME = 3  # How much further an extreme crop is zoomed and shifted.
 _TARGET_CELLS = 1.0  # The deviation of a target heatmap.

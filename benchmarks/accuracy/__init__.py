@@ -1,0 +1,1 @@
+"""The accuracy figures of the docs. Each module has `PARTS`: functions of the data folder and a folder for runs."""
