@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from hpejax import allocator, caches, methods
 from hpejax.config import flattened, load_config
-from hpejax.errors import UserError, require
+from hpejax.errors import UserError, import_extra, require
 from hpejax.options import Option
 
 FLAGS = flags.FLAGS
@@ -59,6 +59,8 @@ def run(
         require(not stray, f"Unexpected argument {' '.join(stray)}. Write flags as --name=value; see --help.")
         for name in required:
             require(FLAGS[name].value, f"--{name} is required. {FLAGS[name].help}")
+        if any("gs://" in argument for argument in others):
+            import_extra("gcsfs", "gcs")
         return argv[:1]
 
     def quietly(_: list[str]) -> None:
@@ -147,6 +149,9 @@ class _ClusterFlags:
 
         from hpejax import hosts
 
+        # What native code prints, as a CPU's collectives do, must not mix with the results.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
         hosts.connect(coordinator, processes, process_id, detect=FLAGS.detect_cluster)
         return hosts.is_leader()
 

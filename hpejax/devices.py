@@ -82,6 +82,7 @@ def map_batches(
     Every batch is padded to one size, so the function compiles once; the padding is cut from the result. Inside
     `hosts.together`, each process fetches only its share, and all get the whole result.
     """
+    hosts.require_same(rows, "data")
     mesh, processes = _local(), hosts.sharers()
     needed = -(-rows // (mesh.size * processes))
     size = mesh.size * min(per_device, 1 << max(needed - 1, 0).bit_length())

@@ -11,10 +11,11 @@ from hpejax import cli, methods
 
 
 def main(method_flags: cli.MethodFlags) -> None:
-    from hpejax import hosts, store  # Late, so that --help and mistyped flags answer at once.
+    from hpejax import datasets, hosts, store  # Late, so that --help and mistyped flags answer at once.
 
     model = store.load(cli.FLAGS.model)
     with hosts.together():
+        hosts.require_same(datasets.fingerprint(model.variables), "models")
         report = methods.make_predictor(model).evaluate(cli.FLAGS.data, **method_flags.given(model.method))
     if hosts.is_leader():
         print(json.dumps(report.scores, indent=2))

@@ -64,6 +64,7 @@ def divided(
     function: Callable[[Item], Result], items: Sequence[Item], *, job: str = "", unit: str = ""
 ) -> list[Result]:
     """`function` of each item, as trees of arrays that are all built alike. A named `job` shows its progress."""
+    require_same(len(items), "data")
     count, last = sharers(), len(items) - 1
     first = jax.process_index() if count > 1 else 0
     own = [items[min(first + start, last)] for start in range(0, len(items), count)]
@@ -73,6 +74,15 @@ def divided(
 
     shares = from_each(work) if count > 1 else [work()]
     return [shares[index % count][index // count] for index in range(len(items))]
+
+
+def require_same(value: object, what: str) -> None:
+    """Inside `together`, holds every process's value to the others'."""
+    values = from_each(lambda: str(value)) if sharers() > 1 else [value]
+    require(
+        len(set(map(str, values))) == 1,
+        f"The processes have different {what}. Give all the same command and the same files.",
+    )
 
 
 def by_leader(action: Callable[[], object]) -> None:

@@ -30,7 +30,7 @@ require_count --devices "$devices"
 require_count --port "$port"
 
 children=()
-trap 'kill -TERM "${children[@]}" 2>/dev/null || true' INT TERM
+trap 'kill -TERM "${children[@]}" 2>/dev/null || true' HUP INT TERM
 for ((id = 0; id < processes; id++)); do
   if $gpu; then
     own=$(seq -s, $((id * devices)) $((id * devices + devices - 1)))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hpejax
-from hpejax import methods, store
+from hpejax import store
 from hpejax.errors import UserError
 
 STORED = Path(__file__).with_name("stored_models")

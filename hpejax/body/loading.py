@@ -34,6 +34,15 @@ def load(path_or_name: PathLike = "open_smpl") -> Body:
         return jax.device_put(jax.tree.map(_narrowed, _build(tree, arrays)))
 
 
+def load_as(tree: BodyTree, name: str) -> Body:
+    """For a method that is made for one of the two layouts."""
+    body, layout = load(name), "SMPL-X" if tree is SMPLX else "SMPL"
+    require(
+        body.parents == tree.parents, f"{name}: this method takes a body with {layout}'s {len(tree.joints)} joints."
+    )
+    return body
+
+
 def _build(tree: BodyTree, arrays: Mapping[str, Any]) -> Body:
     """The body, still on the host and in the file's precision."""
     directions = arrays["shapedirs"].T

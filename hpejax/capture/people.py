@@ -1,6 +1,7 @@
 """Sorts one camera's detections into people."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,13 @@ _LARGEST_STEP = 1.2
 _LONGEST_GAP = 12  # Frames.
 _LARGEST_SIZE_RATIO = 1.6
 _MOST_PEOPLE = 8
+
+
+def owners(cost: Float[np.ndarray, "N K"], tracks: Sequence[int], limit: float) -> list[int | None]:
+    """Each row's track in the cheapest matching, or None if that costs `limit` or more."""
+    pairs = zip(*linear_sum_assignment(np.minimum(cost, limit)), strict=True)
+    found = {row: tracks[column] for row, column in pairs if cost[row, column] < limit}
+    return [found.get(row) for row in range(len(cost))]
 
 
 class Person(NamedTuple):
@@ -81,13 +89,12 @@ class _Scene:
             last = np.array([run[-1] for run in live], int)
             # Among equals, the run that was seen last goes on.
             cost = self.distance(last[:, None], rows[None]) + 0.02 * (self.time[rows[0]] - self.time[last, None] - 1)
-            matches = zip(*linear_sum_assignment(np.minimum(cost, _LARGEST_STEP)), strict=True)
-            continued = {rows[new]: live[old] for old, new in matches if cost[old, new] < _LARGEST_STEP}
-            for row in rows:
-                if row not in continued:
-                    runs.append([])
+            for row, old in zip(rows, owners(cost.T, range(len(live)), _LARGEST_STEP), strict=True):
+                if old is None:
+                    runs.append([row])
                     live.append(runs[-1])
-                continued.get(row, runs[-1]).append(row)
+                else:
+                    live[old].append(row)
         return [np.array(run) for run in runs]
 
     def join(self, tracklets: list[Int[np.ndarray, " K"]], frames: int) -> list[Int[np.ndarray, " K"]]:

@@ -29,8 +29,10 @@ def on_disk(path: PathLike) -> Path:
 
 
 def folder_above(folder: epath.Path) -> epath.Path:
-    """A relative path may have no `parent`, and a bucket knows no `..`."""
-    return folder.parent if is_remote(folder) else folder / ".."
+    """A relative path may have no `parent`, and a bucket knows no `..`. Above a bucket lie other people's."""
+    if not is_remote(folder):
+        return folder / ".."
+    return folder.parent if "/" in os.fspath(folder).partition("://")[2].strip("/") else folder
 
 
 def existing(path: PathLike) -> epath.Path:

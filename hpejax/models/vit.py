@@ -46,18 +46,17 @@ class Block(Recomputable):
 
 def _attention(*qkv: Float[Array, "B N W"]) -> Float[Array, "B N W"]:
     heads = max(qkv[0].shape[-1] // _HEAD_WIDTH, 1)
+    plain = functools.partial(attend, heads=heads)
     if qkv[0].shape[1] <= _MOST_KEPT_TOKENS:
-        return attend(*qkv, heads=heads)
-
-    def again(parts: tuple[Array, ...], heads: int) -> Array:
-        return jax.checkpoint(functools.partial(attend, heads=heads))(*parts)
+        return plain(*qkv)
 
     def head_by_head(parts: tuple[Array, ...]) -> Array:
         """A CPU's compiler would still hold the weights of all layers at once, unless each is inside a loop."""
         split = tuple(jnp.moveaxis(x.reshape(*x.shape[:-1], heads, -1), -2, 0) for x in parts)
-        return jnp.moveaxis(jax.lax.map(functools.partial(again, heads=1), split), 0, -2).reshape(parts[0].shape)
+        each = jax.lax.map(jax.checkpoint(lambda one: plain(*one, heads=1)), split)
+        return jnp.moveaxis(each, 0, -2).reshape(parts[0].shape)
 
-    return jax.lax.platform_dependent(qkv, cpu=head_by_head, default=functools.partial(again, heads=heads))
+    return jax.lax.platform_dependent(qkv, cpu=head_by_head, default=jax.checkpoint(lambda parts: plain(*parts)))
 
 
 class ViT(nn.Module):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+import os
 import threading
 import time
 import uuid
@@ -50,6 +51,9 @@ def _leased(file: epath.Path, taken: str) -> Iterator[None]:
     def renew() -> None:
         for count in itertools.takewhile(lambda _: not released.wait(RENEWAL_SECONDS), itertools.count()):
             with contextlib.suppress(Exception):  # The next renewal may get through.
+                if (latest := content()) and not latest.startswith(holder):
+                    _log.error("error: another job took over %s while this one was out of touch.", file.parent)
+                    os._exit(1)  # At once, as anything that it wrote would spoil the other's run.
                 file.write_text(f"{holder} {count}")
 
     renewing = threading.Thread(target=renew, daemon=True)

@@ -40,10 +40,7 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self, fingerprint: str) -> Iterator[None]:
         """Holds the folder against other jobs."""
-        require(
-            len(set(map(str, hosts.from_each(lambda: f"{fingerprint} {_identity(self._config)}")))) == 1,
-            "The processes have different configs or training data. Give all the same command and the same files.",
-        )
+        hosts.require_same((fingerprint, _identity(self._config)), "configs or training data")
         with contextlib.ExitStack() as held:
 
             def claim() -> None:

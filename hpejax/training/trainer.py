@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from hpejax import hosts, store
 from hpejax.devices import Mesh
-from hpejax.errors import require
+from hpejax.errors import UserError
 from hpejax.progress import Progress
 from hpejax.protocols import Task
 from hpejax.store import Model
@@ -39,7 +39,7 @@ def train(
     """
     mesh = Mesh()
     mesh.check_batch_size(config.batch_size, config.microbatches)
-    with folder.claimed(task.fingerprint), hosts.together():
+    with hosts.together(), folder.claimed(task.fingerprint):
         if (scores := folder.results()) is not None:
             _log.info("%s has already finished.", folder.path)
             return scores
@@ -126,12 +126,12 @@ class _StageRun:
         return state
 
     def _check_finite(self, step: int, state: State, checkpoints: Checkpoints) -> None:
-        finite_steps = int(state.finite_steps)
-        require(
-            finite_steps == step,
-            f"The loss or a weight became non-finite at step {self._earlier_steps + finite_steps + 1}. "
-            f"{checkpoints.what_is_kept} Start another run with a lower learning rate.",
-        )
+        if (finite_steps := int(state.finite_steps)) != step:
+            hosts.by_leader(self._folder.log.flush)  # Its last lines show the divergence.
+            raise UserError(
+                f"The loss or a weight became non-finite at step {self._earlier_steps + finite_steps + 1}. "
+                f"{checkpoints.what_is_kept} Start another run with a lower learning rate."
+            )
 
     def _record(self, step: int, state: State, pace: Pace) -> str:
         """Adds a line to the log, and gives its gist."""

@@ -115,7 +115,7 @@ def test_rows_are_rendered_once_and_a_failure_leaves_nothing(tmp_path, monkeypat
 
     with pytest.raises(ZeroDivisionError):
         cache.rendered(render, 4, "", unit="row")
-    assert not list(tmp_path.iterdir())
+    assert {path.suffix for path in tmp_path.iterdir()} <= {".lock"}
     for _ in range(2):
         calls.clear()
         assert cache.rendered(render, 3, "", unit="row")["value"].tolist() == [[2, 2], [3, 3], [6, 6]]

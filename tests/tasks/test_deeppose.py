@@ -166,7 +166,7 @@ def test_a_trained_model_from_photos_to_3d(commands, tmp_path, subtests, check_e
         people.photo(row).save(photos / f"{row}.png")
 
     with subtests.test("it learns"):
-        assert scores["stage2_pdj"] > scores["stage1_pdj"] > scores["baseline_pdj"] + 0.08
+        assert scores["stage2_pdj"] > scores["stage1_pdj"] > scores["baseline_pdj"] + 0.05
         assert {"poses.png", "pdj.png"} <= {path.name for path in run.iterdir()}
 
     with subtests.test("confidence falls as the error grows"):

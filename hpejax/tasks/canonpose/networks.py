@@ -18,6 +18,16 @@ from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 
 
+def make_spec(config: ConfigDict, skeleton: Skeleton, start: Model | None, *, morphs: bool = False) -> dict[str, Any]:
+    """What a stored model says of its networks. A model that is fine-tuned keeps its own."""
+    fresh = {"skeleton": skeleton.to_json(), "lifter": config.model.to_dict(), "morpher": None}
+    spec: dict[str, Any] = (start.spec if start else fresh) | {"flips": config.flips and bool(skeleton.mirror_pairs)}
+    spec["lifter"] = spec["lifter"] | {"dtype": config.model.dtype}
+    if morphs and not spec["morpher"]:
+        spec["morpher"] = {"width": config.morph.width}
+    return spec
+
+
 @dataclasses.dataclass(frozen=True)
 class Networks:
     """A lifter, behind an optional morpher.
@@ -29,18 +39,6 @@ class Networks:
     lifter: Lifter
     morpher: Morpher | None
     flips: bool
-
-    @staticmethod
-    def spec(config: ConfigDict, skeleton: Skeleton, start: Model | None, *, morphs: bool = False) -> dict[str, Any]:
-        """What a stored model says of its networks. A model that is fine-tuned keeps its own."""
-        fresh = {"skeleton": skeleton.to_json(), "lifter": config.model.to_dict(), "morpher": None}
-        spec: dict[str, Any] = (start.spec if start else fresh) | {
-            "flips": config.flips and bool(skeleton.mirror_pairs)
-        }
-        spec["lifter"] = spec["lifter"] | {"dtype": config.model.dtype}
-        if morphs and not spec["morpher"]:
-            spec["morpher"] = {"width": config.morph.width}
-        return spec
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:

@@ -24,7 +24,7 @@ from hpejax.protocols import Loss, Report, Stage
 from hpejax.skeletons import Skeleton, anatomy
 from hpejax.store import Model
 from hpejax.tasks.canonpose import data, frame
-from hpejax.tasks.canonpose.networks import Networks
+from hpejax.tasks.canonpose.networks import Networks, make_spec
 from hpejax.tasks.canonpose.predictor import LiftingPredictor
 from hpejax.tasks.canonpose.supervision import Examples, supervise, vary_poses
 
@@ -56,7 +56,7 @@ class SimulationTask:
         self._config, self._start = config, start
         self._mocap = _read_motion(config.data)
         skeleton = self._mocap.skeleton
-        self._spec = Networks.spec(config, skeleton, start)
+        self._spec = make_spec(config, skeleton, start)
         self._networks = Networks.from_spec(self._spec)
         require(self._networks.skeleton == skeleton, f"{config.init_from} has other joints than the motion file.")
         self._eval = data.evaluation_poses(config.data, skeleton)

@@ -19,7 +19,7 @@ from hpejax.tasks.canonpose import data
 from hpejax.tasks.canonpose.consistency import ConsistencyLoss, Instants
 from hpejax.tasks.canonpose.frame import settle_frame
 from hpejax.tasks.canonpose.morphing import morphing_examples, morphing_loss
-from hpejax.tasks.canonpose.networks import Networks
+from hpejax.tasks.canonpose.networks import Networks, make_spec
 from hpejax.tasks.canonpose.predictor import LiftingPredictor
 from hpejax.tasks.canonpose.refilming import RefilmingLoss, reconstruct
 from hpejax.tasks.canonpose.simulation import SimulationTask
@@ -38,7 +38,7 @@ class CanonPoseTask:
         morphs = data.morphs(config.data)
         self._pairs = morphing_examples(data.morphing_poses(config.data, skeleton)) if morphs else None
 
-        self._spec = Networks.spec(config, skeleton, start, morphs=morphs)
+        self._spec = make_spec(config, skeleton, start, morphs=morphs)
         self._networks = Networks.from_spec(self._spec)
         self._consistency = ConsistencyLoss(self._networks, **config.loss)
         settings = {key: value for key, value in config.refilm.items() if key != "share"}

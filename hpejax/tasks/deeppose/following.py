@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
-from scipy.optimize import linear_sum_assignment
 
+from hpejax.capture.people import owners
 from hpejax.formats.people import box_round, whole_image
 
 _MOST_PASSES = 4
@@ -61,8 +61,8 @@ class Follower:
         for number, frame in enumerate(frames):
             tracks = {person: track for person, track in tracks.items() if number - track[1] <= _PATIENCE}
             if number in given:
-                owners = _owners(given[number], {person: box for person, (box, _) in tracks.items()})
-                people = [next(newcomers) if owner is None else owner for owner in owners]
+                known = _owners(given[number], {person: box for person, (box, _) in tracks.items()})
+                people = [next(newcomers) if owner is None else owner for owner in known]
                 seen = dict(zip(people, self.estimate(frame, given[number]), strict=True))
                 tracks |= dict(zip(people, ((box, number) for box in given[number]), strict=True))
             else:
@@ -107,9 +107,7 @@ def _apart(one: Float[np.ndarray, "*batch 4"], other: Float[np.ndarray, "*batch 
 
 
 def _owners(boxes: Boxes, tracks: Mapping[int, Float[np.ndarray, "4"]]) -> list[int | None]:
-    cost = np.minimum(_apart(boxes[:, None], np.reshape(list(tracks.values()), (1, -1, 4))), 0.5)
-    pairs = {row: list(tracks)[k] for row, k in zip(*linear_sum_assignment(cost), strict=True) if cost[row, k] < 0.5}
-    return [pairs.get(row) for row in range(len(boxes))]
+    return owners(_apart(boxes[:, None], np.reshape(list(tracks.values()), (1, -1, 4))), list(tracks), 0.5)
 
 
 def _tiles(size: tuple[int, int]) -> Boxes:

@@ -19,4 +19,4 @@ PREDICT_OPTIONS = (
     Option("start", str, "The first frame's pose: an .npz of `poses` and `trans`, or any file of 2D keypoints."),
     FOCAL,
 )
-EXPORT_OPTIONS = (IMAGE_SIZE,)
+EXPORT_OPTIONS = (BODY, IMAGE_SIZE)

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from hpejax import datasets
 from hpejax.body import Body
 from hpejax.datasets import Lazy
-from hpejax.datasets.motions import read_motions, training_and_test_motions
+from hpejax.datasets.motions import training_and_test_motions, read_motions
 from hpejax.errors import require
 from hpejax.formats import mmhpsd
 from hpejax.formats.body_motion import has_body_motion
@@ -34,7 +34,7 @@ def kind_of(path: str) -> Literal["motion", "mmhpsd", "recording"]:
     return "recording"
 
 
-def training_and_test(config: ConfigDict, body: Body, events: Mapping[str, Any]) -> tuple[Data, Data]:
+def load(config: ConfigDict, body: Body, events: Mapping[str, Any]) -> tuple[Data, Data]:
     require(0 < config.holdout < 1, "--config.data.holdout must be above 0 and under 1.")
     require(min(config.clips, config.eval_clips) > 0, "--config.data.clips and data.eval_clips must be positive.")
     reading = {"image_size": config.image_size, "time_unit": config.time_unit}

@@ -35,12 +35,6 @@ class Start(NamedTuple):
         return cls(pose, translation, shape, clips.focal, clips.center)
 
 
-def load_body(name: str) -> bodies.Body:
-    body = bodies.load(name)
-    require(body.parents == SMPL.parents, f"{name}: EventHPE takes a body with SMPL's 24 joints, not SMPL-X.")
-    return body
-
-
 @dataclasses.dataclass(frozen=True)
 class Networks:
     flow: FlowNet

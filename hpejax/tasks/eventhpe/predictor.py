@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Num, PyTree
 
 from hpejax import body as bodies
 from hpejax import datasets, geometry
+from hpejax.body.loading import load_as
 from hpejax.datasets.recordings import letterbox
 from hpejax.errors import require
 from hpejax.formats import Recording
@@ -20,10 +21,11 @@ from hpejax.formats.files import PathLike
 from hpejax.formats.reading import parse_size
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
+from hpejax.skeletons.body_trees import SMPL
 from hpejax.store import Model
 from hpejax.synthetic import Camera
 from hpejax.tasks.eventhpe import data, outputs, scoring
-from hpejax.tasks.eventhpe.networks import Networks, Start, load_body
+from hpejax.tasks.eventhpe.networks import Networks, Start
 from hpejax.tasks.eventhpe.outputs import Step, Track
 from hpejax.tasks.eventhpe.starting import read_start
 
@@ -54,6 +56,7 @@ class EventPredictor:
         self.module, self.variables = getattr(self._networks, last), model.variables[last]
         self.framing = datasets.Framing(self._networks.bins, self._networks.polarity)
         self._flows = jax.jit(self._networks.flows)
+        self._load_body = functools.cache(functools.partial(load_as, SMPL))
 
     def __call__(
         self,
@@ -61,6 +64,8 @@ class EventPredictor:
         pose: Float[Array, "*batch 24 3"],
         shape: Float[Array, "*batch K"],
         translation: Float[Array, "*batch 3"],
+        *,
+        body: str | None = None,
     ) -> Tracked:
         """A pure function of event frames of the model's size and field of view, and of the body before them."""
         require("shape" in self._variables, "This model has only a FlowNet: use its `flow`.")
@@ -72,25 +77,21 @@ class EventPredictor:
         camera = jnp.full(batch, side * self._spec["focal_per_side"]), jnp.full((*batch, 2), (side - 1) / 2)
         inputs = events, Start(pose, translation, shape, *camera)
         rows = jax.tree.map(lambda array: jnp.reshape(array, (-1, *array.shape[len(batch) :])), inputs)
-        result = _follow(self._networks, self._variables, self.body, *rows)
+        result = _follow(self._networks, self._variables, self._body(body), *rows)
         return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), result)
 
     def flow(self, events: Num[Array, "*batch H W M"]) -> Float[Array, "*batch H W 2"]:
         return self._flows(self._variables, events)
 
-    def signature(self, *, image_size: str | None = None) -> Signature:
+    def signature(self, *, body: str | None = None, image_size: str | None = None) -> Signature:
         steps, side, bins = map(self._spec["events"].get, ("steps", "size", "bins"))
         if "shape" in self._variables:
             require(not image_size, f"This model takes event frames of {side}x{side}, so leave out --image_size.")
             start = {"pose": (24, 3), "shape": (10,), "translation": (3,)}
-            return Signature(self, {"events": (steps, side, side, bins), **start})
+            return Signature(functools.partial(self, body=body), {"events": (steps, side, side, bins), **start})
         width, height = parse_size(image_size) or (side, side)
         require(width, "This FlowNet takes a sensor's own pixels. Give their number as --image_size=WIDTHxHEIGHT.")
         return Signature(self.flow, {"events": (height, width, bins)})
-
-    @functools.cached_property
-    def body(self) -> bodies.Body:
-        return load_body(self._spec["body"])
 
     def track(
         self,
@@ -118,7 +119,7 @@ class EventPredictor:
             return Track(self._steps(recording, edges, None, None), edges, camera, None, None)
         if not focal:
             _log.info("Taking the focal length as %.0f pixels. If you know it, give --focal.", camera.focal)
-        model = load_body(body) if body else self.body
+        model = self._body(body)
         known = read_start(start, model, camera, skeleton)
         return Track(self._steps(recording, edges, model, known), edges, camera, model, known)
 
@@ -139,12 +140,15 @@ class EventPredictor:
         start_body: str | None = None,
         **reading: Any,
     ) -> Report:
-        model, test = load_body(body) if body else self.body, self._spec["test"]
+        model, test = self._body(body), self._spec["test"]
         events, scored = self._spec["events"], scoring.Bodies.of(model, start, start_body)
         data.check_start(start, path)
         require(events["size"] or data.kind_of(path) == "recording", f"{path}: this FlowNet is scored on recordings.")
         examples = data.for_testing(path, subjects or test["subjects"], test["clips"], model, events, start, **reading)
         return scoring.report(self._networks, self._variables, scored, examples)
+
+    def _body(self, name: str | None) -> bodies.Body:
+        return self._load_body(name or self._spec["body"])
 
     def _steps(
         self, recording: Recording, edges: range, body: bodies.Body | None, start: Start | None

@@ -11,13 +11,14 @@ from jaxtyping import Array, PyTree
 
 from hpejax import body as bodies
 from hpejax import devices, geometry, metrics, ops, viz
+from hpejax.body.loading import load_as
 from hpejax.datasets import Lazy
 from hpejax.errors import require
 from hpejax.protocols import Report
 from hpejax.skeletons.body_trees import SMPL
 from hpejax.synthetic import Camera
 from hpejax.tasks.eventhpe.examples import Clip, Data, Pair
-from hpejax.tasks.eventhpe.networks import Networks, Start, load_body
+from hpejax.tasks.eventhpe.networks import Networks, Start
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +44,7 @@ class Bodies(NamedTuple):
             "An estimated start goes with the body that it is for, the neutral SMPL. Give both --start and "
             "--start_body (in training, --config.data.start and data.start_body), or neither.",
         )
-        tracked = load_body(start_body) if start_body else true
+        tracked = load_as(SMPL, start_body) if start_body else true
         require(tracked.mesh.weights.shape == true.mesh.weights.shape, f"{start_body} has another mesh than the body.")
         return cls(true, tracked)
 

@@ -10,15 +10,17 @@ from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
 from hpejax import datasets
+from hpejax.body.loading import load_as
 from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.formats import mmhpsd
 from hpejax.optimizers import make_optimizer
 from hpejax.protocols import Report, Stage
+from hpejax.skeletons.body_trees import SMPL
 from hpejax.store import Model
 from hpejax.tasks.eventhpe import data, scoring
 from hpejax.tasks.eventhpe.flow_stage import Crops, flow_loss
-from hpejax.tasks.eventhpe.networks import Networks, load_body
+from hpejax.tasks.eventhpe.networks import Networks
 from hpejax.tasks.eventhpe.shape_stage import Clips, shape_loss
 
 _log = logging.getLogger(__name__)
@@ -30,8 +32,8 @@ class EventHPETask:
     def __init__(self, config: ConfigDict, start: Model | None) -> None:
         self._config, self._stored = config, start.variables if start else {}
         from_recording = data.kind_of(config.data.train) == "recording"
-        self._spec = spec = _spec(config, start, from_recording)
-        self._networks, self._body = Networks.from_spec(spec), load_body(config.body)
+        self._spec = spec = _make_spec(config, start, from_recording)
+        self._networks, self._body = Networks.from_spec(spec), load_as(SMPL, config.body)
         require(0 <= config.flow_share <= 1, "--config.flow_share must be from 0 to 1.")
         require(config.flow_share or start, "--config.flow_share=0 needs a trained FlowNet as --config.init_from.")
         require(not 0 < config.augment.crop < _SMALLEST_SIDE, "--config.augment.crop must be 0, or 16 or more.")
@@ -39,7 +41,7 @@ class EventHPETask:
             make_optimizer(section, 1)  # A mistyped key is refused before anything is rendered.
 
         self._scored_bodies = scoring.Bodies.of(self._body, config.data.start, config.data.start_body)
-        self._train, self._test = data.training_and_test(config.data, self._body, spec["events"])
+        self._train, self._test = data.load(config.data, self._body, spec["events"])
         if "shape" not in self._stored:
             spec["events"]["step_seconds"] = self._train.step_seconds
         if from_recording:
@@ -79,7 +81,7 @@ class EventHPETask:
         return {name: max(count, 1) for name, count in steps.items() if shares[name]}
 
 
-def _spec(config: ConfigDict, start: Model | None, from_recording: bool) -> dict[str, Any]:
+def _make_spec(config: ConfigDict, start: Model | None, from_recording: bool) -> dict[str, Any]:
     """What a stored model says of its networks and their inputs. A starting model's replace the config's."""
     spec = {section: config[section].to_dict() for section in ("events", "flow", "shape", "model")}
     if start:

@@ -14,3 +14,4 @@ EVALUATE_OPTIONS = (
     Option("iou", float, "The overlap from which a box may match a true one. 0.5 by default."),
 )
 PREDICT_OPTIONS = (BODY, FOCAL, FPS, OVERLAY, _THRESHOLD)
+EXPORT_OPTIONS = (BODY,)

@@ -15,7 +15,7 @@ from hpejax.models.backbones import MEAN_COLOR
 from hpejax.models.motion_queries import COEFFICIENTS
 from hpejax.synthetic import Camera
 
-FOCAL_PER_WIDTH = 1.15
+_FOCAL_PER_SIDE = 1.15
 
 
 class Lens(NamedTuple):
@@ -82,7 +82,7 @@ class Letterbox(NamedTuple):
 
 def usual_camera(size: tuple[int, int]) -> Camera:
     """For a picture that does not tell its own."""
-    return Camera(size, FOCAL_PER_WIDTH * max(size))
+    return Camera(size, _FOCAL_PER_SIDE * max(size))
 
 
 def letterboxed(picture: Image.Image, size: tuple[int, int]) -> tuple[Num[np.ndarray, "H W 3"], Letterbox]:

@@ -49,14 +49,6 @@ class Candidates(NamedTuple):
     translation: Float[Any, "*batch T Q 3"]
 
 
-def load_body(name: str) -> bodies.Body:
-    body = bodies.load(name)
-    require(
-        body.parents == SMPLX.parents, f"{name}: Motions as Queries takes a body with SMPL-X's 55 joints, not SMPL."
-    )
-    return body
-
-
 def project(points: Float[Array, "B T Q K 3"], lens: Lens) -> Float[Array, "B T Q K 2"]:
     """Safe for points behind the camera."""
     ahead = points.at[..., 2].max(_NEAREST_METRES)

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Num
 
 from hpejax import body as bodies
 from hpejax import devices, hosts
+from hpejax.body.loading import load_as
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
@@ -20,11 +21,12 @@ from hpejax.formats.files import PathLike, one_or_many
 from hpejax.options import frame_rate
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
+from hpejax.skeletons.body_trees import SMPLX
 from hpejax.store import Model
 from hpejax.synthetic import Camera
 from hpejax.tasks.maq import data, outputs, scoring
-from hpejax.tasks.maq.clips import FOCAL_PER_WIDTH, Clip, Labels, Lens, Take, letterboxed, usual_camera
-from hpejax.tasks.maq.networks import Candidates, Network, load_body
+from hpejax.tasks.maq.clips import Clip, Labels, Lens, Take, letterboxed, usual_camera
+from hpejax.tasks.maq.networks import Candidates, Network
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
 from hpejax.tasks.maq.tracking import Sightings, track
 
@@ -44,10 +46,14 @@ class MotionPredictor:
         self.module, self.variables = network.module, model.variables["queries"]
         self.size, self.frames = network.size, network.frames
         self._run = functools.partial(jax.jit(network.__call__), devices.replicated(model.variables))
-        self._load_body = functools.cache(load_body)
+        self._load_body = functools.cache(functools.partial(load_as, SMPLX))
 
     def __call__(
-        self, clips: Num[Array, "*batch T H W 3"], focal: Float[Array, "*#batch"] | float | None = None
+        self,
+        clips: Num[Array, "*batch T H W 3"],
+        focal: Float[Array, "*#batch"] | float | None = None,
+        *,
+        body: str | None = None,
     ) -> Candidates:
         """Every query's person, unfiltered, as a pure function of RGB frames from 0 to 255 of the network's `size`."""
         shape, (width, height) = jnp.shape(clips), self.size
@@ -55,14 +61,14 @@ class MotionPredictor:
             len(shape) >= 4 and shape[-3:] == (height, width, 3),
             f"`clips` must have shape (..., frames, {height}, {width}, 3), not {shape}.",
         )
-        focals = jnp.asarray(FOCAL_PER_WIDTH * width if focal is None else focal, jnp.float32)[..., None]
+        focals = jnp.asarray(usual_camera(self.size).focal if focal is None else focal, jnp.float32)[..., None]
         focals = jnp.broadcast_to(focals, shape[:-3]).reshape(-1, shape[-4])
         lens = Lens(focals, jnp.broadcast_to(Camera(self.size, 0).center, (*focals.shape, 2)))
-        found = self._run(self._body(None), Clip(jnp.reshape(clips, (-1, *shape[-4:])), lens))
+        found = self._run(self._body(body), Clip(jnp.reshape(clips, (-1, *shape[-4:])), lens))
         return jax.tree.map(lambda x: x.reshape(*shape[:-4], *x.shape[1:]), found)
 
-    def signature(self) -> Signature:
-        return Signature(self, {"clips": (self.frames, *self.size[::-1], 3), "focal": ()})
+    def signature(self, *, body: str | None = None) -> Signature:
+        return Signature(functools.partial(self, body=body), {"clips": (self.frames, *self.size[::-1], 3), "focal": ()})
 
     def capture(
         self,

@@ -20,7 +20,7 @@ from hpejax.formats.body_sets import LabelledTake, Track, layout_of, read_takes
 from hpejax.formats.photos import read_photo
 from hpejax.models.motion_queries import COEFFICIENTS
 from hpejax.skeletons.body_trees import BODY_JOINTS
-from hpejax.tasks.maq.clips import FOCAL_PER_WIDTH, Clip, Labels, Lens, Letterbox, Take, letterboxed, usual_camera
+from hpejax.tasks.maq.clips import Clip, Labels, Lens, Letterbox, Take, letterboxed, usual_camera
 
 _LONG = 5  # The windows in a long test clip.
 
@@ -36,7 +36,7 @@ def rendered(motions: Motions, count: int, body: bodies.Body, video: Mapping[str
         kind: "train" and "test" are one window from a scene, and "long" is all of it. Only "train" may be empty.
     """
     size, window, fps = tuple(video["size"]), video["frames"], video["fps"]
-    camera = synthetic.Camera(size, FOCAL_PER_WIDTH * size[0])
+    camera = usual_camera(size)
     staging = synthetic.Staging(
         camera, _LONG * window, fps, (1, _MOST_PEOPLE), distance=(0.75, 1.1), sway=0.6, farthest=7.0
     )

@@ -8,14 +8,16 @@ from jaxtyping import PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import datasets
+from hpejax.body.loading import load_as
 from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.models.backbones import load_pretrained
 from hpejax.optimizers import make_tuning_optimizer
 from hpejax.protocols import Report, Stage
+from hpejax.skeletons.body_trees import SMPLX
 from hpejax.store import Model
 from hpejax.tasks.maq import data
-from hpejax.tasks.maq.networks import Network, load_body
+from hpejax.tasks.maq.networks import Network
 from hpejax.tasks.maq.objective import track_loss
 from hpejax.tasks.maq.predictor import MotionPredictor
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
@@ -28,7 +30,7 @@ class MaQTask:
         make_tuning_optimizer(config, config.backbone, 1)  # A mistyped key is refused before anything is rendered.
         require(0 <= config.threshold <= 1, "--config.threshold must be from 0 to 1.")
         require(0 < config.iou <= 1, "--config.iou must be above 0 and at most 1.")
-        self._config, self._start, self._body = config, start, load_body(config.body)
+        self._config, self._start, self._body = config, start, load_as(SMPLX, config.body)
         spec = {key: start.spec[key] if start else config[key].to_dict() for key in ("video", "backbone", "model")}
         spec["model"] = spec["model"] | {"dtype": config.model.dtype}
         self._pretrained: PyTree = {}

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.optimize import linear_sum_assignment
 
+from hpejax.capture.people import owners
 from hpejax.formats.mot import Tracks
 from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.tasks.maq.networks import Candidates
@@ -122,12 +122,8 @@ def _repeats(trail: _Trail, other: _Trail) -> bool:
 
 
 def _owners(fresh: list[_Trail], trails: dict[int, _Trail], fps: float) -> list[int | None]:
-    cost = np.array([[old.distance(new, fps) for old in trails.values()] for new in fresh]).reshape(
-        len(fresh), len(trails)
-    )
-    pairs = zip(*linear_sum_assignment(np.minimum(cost, 1)), strict=True)
-    owners = {row: list(trails)[column] for row, column in pairs if cost[row, column] < 1}
-    return [owners.get(row) for row in range(len(fresh))]
+    cost = [old.distance(new, fps) for new in fresh for old in trails.values()]
+    return owners(np.reshape(cost, (len(fresh), len(trails))), list(trails), 1)
 
 
 def _overlap(length: int) -> int:

@@ -104,7 +104,7 @@ def refuse_empty(clips: Sequence[Clip], source: str, flag: str) -> None:
     require(not faults, f"{source}: bad clips: {', '.join(faults[:3])}{more}. Mend or remove them, or give {flag}.")
 
 
-def training_and_test(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[Labelled, list[Clip]]:
+def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[Labelled, list[Clip]]:
     """The clips that a config names, with `skeleton`'s joints if one is given. There may be none to test on."""
     require(config.people >= 0, f"--config.data.people must be positive, not {config.people}.")
     videos = config.videos if video else None
@@ -125,7 +125,7 @@ def training_and_test(config: ConfigDict, skeleton: Skeleton | None, video: bool
     require(0 <= config.holdout < 1, "--config.data.holdout must be at least 0 and under 1.")
     if config.holdout:
         require(not test_path, "--config.data.holdout takes the place of data.eval and data.eval_split. Give only one.")
-        train, test = _hold_out(train, config.holdout)
+        train, test = _held_out(train, config.holdout)
     elif test_path:
         split = Split(config.eval_split, "--config.data.eval_split", ["val", "test"])
         test = read_labelled(test_path, dataclasses.replace(reader, expected=skeleton), split, classes).clips
@@ -148,7 +148,7 @@ def training_and_test(config: ConfigDict, skeleton: Skeleton | None, video: bool
     return Labelled(train, classes), test
 
 
-def _hold_out(clips: list[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
+def _held_out(clips: list[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
     """The last clips of each class are held out, as neighbouring clips often show the same person."""
     label, held = labels(clips), set()
     for rows in (np.flatnonzero(label == value) for value in np.unique(label)):

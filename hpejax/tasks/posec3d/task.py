@@ -34,9 +34,7 @@ class PoseConv3DTask:
         require(0 < config.augment.least_area <= 1, "--config.augment.least_area must be above 0 and at most 1.")
         self._config = config
         self._start = start = Start.of(config, model)
-        (self._train, classes), self._test = data.training_and_test(
-            config.data, start.skeleton, needs_video(start.streams)
-        )
+        (self._train, classes), self._test = data.load(config.data, start.skeleton, needs_video(start.streams))
 
         if config.data.twice_from:
             self._train += [clip for clip in self._train if (clip.label or 0) >= config.data.twice_from]
