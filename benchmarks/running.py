@@ -11,6 +11,9 @@ from statistics import mean, median
 from typing import NamedTuple
 
 
+_SPINNING_SECONDS = 0.02  # For so long, the threads of the contender before may still hold the cores.
+
+
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float  # Peak resident memory, as Linux counts it.
@@ -46,7 +49,9 @@ def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[st
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
-            call()  # Also outlasts the threads that the one before left spinning.
+            warm = time.perf_counter() + _SPINNING_SECONDS
+            while time.perf_counter() < warm:
+                call()
             start = time.perf_counter()
             call()
             times[name].append(time.perf_counter() - start)

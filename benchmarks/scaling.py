@@ -11,6 +11,7 @@ import optax
 from absl import app, flags
 
 from benchmarks.steps import Trial, flops, trials
+from hpejax.models.platforms import portable
 
 _ALL = "canonpose:paper,deeppose:paper,posec3d:paper,posec3d:paper_rgbpose,eventhpe:paper,maq:paper"
 _CONFIGS = flags.DEFINE_list("configs", _ALL, "Those to count.")
@@ -21,7 +22,9 @@ _FLOPS_A_SECOND, _BYTES_A_SECOND, _SECONDS_AN_EXCHANGE = 0.3 * 197e12, 90e9, 32e
 _EXCHANGE = re.compile(r"= (.*?) (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)\(")
 
 
-def check_lowering(traced: jax.stages.Traced) -> None:
+def check_lowering(trial: Trial) -> None:
+    with portable(True):
+        traced = trial.traced()
     for platform in ("tpu", "cuda"):
         calls = set(re.findall(r"custom_call @(\w+)", traced.lower(lowering_platforms=(platform,)).as_text()))
         assert not any("callback" in call for call in calls), (platform, calls)
@@ -38,8 +41,8 @@ def exchanges(program: str) -> list[tuple[str, int]]:
 
 
 def row(trial: Trial) -> list[str]:
+    check_lowering(trial)
     traced = trial.traced()
-    check_lowering(traced)
     compiled = traced.lower().compile({"xla_backend_optimization_level": 0})
     memory, exchanged, work = compiled.memory_analysis(), exchanges(compiled.as_text()), flops(traced.jaxpr.jaxpr)
     # Each chip keeps its share of the batch. Gradients stay the same size, but gathered rows grow with the chips.

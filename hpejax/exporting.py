@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from hpejax.models.platforms import portable
 from hpejax.protocols import Signature
 
 PLATFORMS = ("cpu", "cuda", "tpu")
@@ -22,7 +23,8 @@ def exported(signature: Signature) -> jax.export.Exported:
     scope = jax.export.SymbolicScope()
     shapes = (", ".join(map(str, ["batch", *shape])) for shape in signature.inputs.values())
     inputs = [jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape, scope=scope), jnp.float32) for shape in shapes]
-    return jax.export.export(jax.jit(jax.vmap(of_one)), platforms=PLATFORMS)(*inputs)
+    with portable(True):
+        return jax.export.export(jax.jit(jax.vmap(of_one)), platforms=PLATFORMS)(*inputs)
 
 
 def description(program: jax.export.Exported, names: Sequence[str]) -> str:

@@ -27,7 +27,7 @@ def per_clip(name: str) -> dict[str, Any]:
     random = np.random.default_rng(0)
     clip = {key: random.uniform(1, 3, shape).astype(np.float32) for key, shape in inputs.items()}
     ours, work = Compiled(lambda clip: function(**clip), clip), flops(jax.make_jaxpr(function)(**clip).jaxpr)
-    seconds = race({name: ours}, 7)[name]
+    seconds = race({name: ours}, 2 if ":" in name else 21)[name]
     return {
         "speedup": None,
         "ms": 1000 * seconds,

@@ -116,7 +116,8 @@ def contests() -> dict[str, Callable[[], Contest]]:
 
     joints = normal(512, 17, 3), normal(512, 17, 3), uniform(512, 17)
     poses, cameras, seen = normal(128, 4, 17, 3), rotations(128, 4), (normal(128, 4, 17, 2), uniform(128, 4, 17))
-    turns, flow = (rotations(8, 8, 24), rotations(8, 8, 24)), 3 * normal(8, 256, 256, 2)
+    turns, flow = (rotations(8, 8, 24), rotations(8, 8, 24)), np.round(3 * normal(8, 256, 256, 2))
+    flow += 0.9 * uniform(*flow.shape)  # At whole pixels the gradient jumps, and rounding would decide the side.
     cases = {
         "joint_distance": (lambda p, t, w: weighted((p - t).norm(dim=-1), w), 1, *joints),
         "joint_squared_distance": (lambda p, t, w: weighted((p - t).square().sum(-1), w), 1, *joints),

@@ -1,5 +1,6 @@
 """Losses on joint positions. A target of weight 0 is left out, and may be NaN."""
 
+import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -59,7 +60,7 @@ def residual_log_likelihood(
     terms = jnp.log(2 * scale) + jnp.abs(jnp.where(weights[..., None] > 0, errors, 0)) / scale
     if log_density is not None:
         terms += jnp.log(scale) - log_density[..., None] / errors.shape[-1]
-    return weighted_mean(terms.sum(axis=-1), weights, axis=-1)
+    return weighted_mean(functools.reduce(jnp.add, jnp.unstack(terms, axis=-1)), weights, axis=-1)  # `sum` fuses less.
 
 
 def _masked_mean(size: Callable[[Array], Array], predicted: Array, target: Array, weights: Array | None) -> Array:

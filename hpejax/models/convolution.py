@@ -12,9 +12,15 @@ from flax import linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from hpejax.models.linear import matmul
+from hpejax.models.normalization import BatchNorm
+from hpejax.models.platforms import by_platform, fenced
 from hpejax.models.recomputing import Recomputable
 
 Sizes = tuple[int, ...]
+
+# Over more places than this, a kernel's gradient outgrows a CPU's cache. Each part costs compilation.
+_CACHED_PLACES, _MOST_PARTS = 2**16, 8
 
 kaiming = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
@@ -23,7 +29,7 @@ kaiming = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 def convolve(x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], strides: Sizes) -> Float[Array, "B ... O"]:
     """Pads by half the kernel on both sides. A kernel with one input channel is depthwise."""
     on_cpu, natively = (functools.partial(form, strides=strides) for form in (convolve_on_cpu, convolve_natively))
-    return jax.lax.platform_dependent(x, kernel, cpu=on_cpu, default=natively)
+    return by_platform(x, kernel, cpu=on_cpu, default=natively)
 
 
 def convolve_natively(x: Array, kernel: Array, strides: Sizes) -> Array:
@@ -45,13 +51,22 @@ def convolve_on_cpu(x: Array, kernel: Array, strides: Sizes) -> Array:
         taps = zip(_shifted(x, window, strides), kernel.reshape(-1, x.shape[-1]), strict=True)
         return functools.reduce(operator.add, (shifted * weights for shifted, weights in taps))
     if math.prod(window) == 1:
-        return next(_shifted(x, window, strides)) @ kernel.reshape(kernel.shape[-2:])
-    if len(window) == 2 or window[1:] == (1, 1):
+        return _pointwise(next(_shifted(x, window, strides)), kernel.reshape(kernel.shape[-2:]))
+    if window[1:] == (1, 1):  # One product for all taps, whose results are then shifted in time.
+        taps = jnp.split(_pointwise(x, jnp.concatenate(list(kernel[:, 0, 0]), axis=-1)), len(kernel), axis=-1)
+        return functools.reduce(operator.add, (list(_shifted(y, window, strides))[k] for k, y in enumerate(taps)))
+    if len(window) == 2:
         return convolve_natively(x, kernel, strides)
     # Neighbouring frames become channels, and time joins the batch.
     frames = jnp.concatenate(list(_shifted(x, (window[0], 1, 1), (strides[0], 1, 1))), axis=-1)
-    y = convolve_natively(frames.reshape(-1, *frames.shape[2:]), jnp.concatenate(list(kernel), axis=-2), strides[1:])
-    return y.reshape(*frames.shape[:2], *y.shape[1:])
+    kernel = jnp.concatenate(list(kernel), axis=-2)
+
+    def frame_by_frame(part: Array) -> Array:
+        y = convolve_natively(part.reshape(-1, *part.shape[2:]), kernel, strides[1:])
+        return y.reshape(*part.shape[:2], *y.shape[1:])
+
+    parts = min(math.ceil(math.prod(frames.shape[:-1]) / _CACHED_PLACES), frames.shape[1], _MOST_PARTS)
+    return jnp.concatenate([frame_by_frame(part) for part in jnp.array_split(frames, parts, axis=1)], axis=1)
 
 
 def convolve_upsampling(x: Float[Array, "B H W I"], kernel: Float[Array, "3 3 I O"]) -> Float[Array, "B 2*H 2*W O"]:
@@ -68,7 +83,21 @@ def scaled(channels: int, width: float) -> int:
 
 
 def max_pool(x: Float[Array, "B ... C"], window: Sizes, strides: Sizes) -> Float[Array, "B ... C"]:
-    return nn.max_pool(x, window, strides, _padding(window))
+    def axis_by_axis(x: Array) -> Array:
+        """A CPU takes twenty times as long over the native gradient."""
+        for axis, size, stride in zip(itertools.count(1), window, strides):
+            length, margins = x.shape[axis], [(size // 2 * (axis == other),) * 2 for other in range(x.ndim)]
+            padded = fenced(jnp.pad(x, margins, constant_values=-jnp.inf))
+            places = (jax.lax.slice_in_dim(padded, start, start + length, stride, axis) for start in range(size))
+            x = functools.reduce(jnp.maximum, places)
+        return x
+
+    return by_platform(x, cpu=axis_by_axis, default=lambda x: nn.max_pool(x, window, strides, _padding(window)))
+
+
+def _pointwise(x: Float[Array, "*batch I"], kernel: Float[Array, "I O"]) -> Float[Array, "*batch O"]:
+    rows = x.reshape(-1, len(kernel)).astype(jnp.float32)
+    return matmul(rows, kernel.astype(jnp.float32), x.dtype).reshape(*x.shape[:-1], -1).astype(x.dtype)
 
 
 def _padding(window: Sizes) -> list[tuple[int, int]]:
@@ -82,12 +111,6 @@ def _shifted(x: Array, window: Sizes, strides: Sizes) -> Iterator[Array]:
     for offsets in itertools.product(*map(range, window)):
         ends = map(operator.add, offsets, x.shape[1:-1])
         yield jax.lax.slice(padded, (0, *offsets, 0), (x.shape[0], *ends, x.shape[-1]), (1, *strides, 1))
-
-
-def batch_norm(x: Array, *, train: bool, dtype: DTypeLike, scale: float = 1.0) -> Array:
-    """Batch normalisation with PyTorch's settings, as the submodule `bn`. Its scale starts at `scale`."""
-    start = nn.initializers.constant(scale)
-    return nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, dtype=dtype, scale_init=start, name="bn")(x)
 
 
 class Conv(Recomputable):
@@ -111,4 +134,4 @@ class Conv(Recomputable):
         kernel = self.param("kernel", kaiming, (*self.window, 1 if self.depthwise else x.shape[-1], self.features))
         x, kernel, strides = x.astype(self.dtype), kernel.astype(self.dtype), self.strides or (1,) * len(self.window)
         y = convolve_upsampling(x, kernel) if self.upsample else convolve(x, kernel, strides)
-        return y if self.scale is None else batch_norm(y, train=train, dtype=self.dtype, scale=self.scale)
+        return y if self.scale is None else BatchNorm(self.scale, name="bn")(y, train)

@@ -8,6 +8,8 @@ from flax import linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from hpejax.models.platforms import fenced
+
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul(x: Float[Array, "N I"], kernel: Float[Array, "I O"], dtype: DTypeLike) -> Float[Array, "N O"]:
@@ -16,16 +18,12 @@ def matmul(x: Float[Array, "N I"], kernel: Float[Array, "I O"], dtype: DTypeLike
 
 
 def _product(left: Array, right: Array, axis: int = 0) -> Array:
-    return _fenced(jax.lax.dot_general(left, right, (((1,), (axis,)), ((), ())), preferred_element_type=jnp.float32))
+    return fenced(jax.lax.dot_general(left, right, (((1,), (axis,)), ((), ())), preferred_element_type=jnp.float32))
 
 
 def _transposed(matrix: Array) -> Array:
-    return _fenced(matrix.T.astype(jnp.float32).ravel()).reshape(matrix.shape[::-1])
-
-
-def _fenced(array: Array) -> Array:
-    """Keeps XLA from folding a transpose into a product. A CPU has no bfloat16 kernel for a transposed left side."""
-    return jax.lax.platform_dependent(array, cpu=jax.lax.optimization_barrier, default=lambda array: array)
+    """Not folded into a product, as a CPU has no bfloat16 kernel for a transposed left side."""
+    return fenced(matrix.T.astype(jnp.float32).ravel()).reshape(matrix.shape[::-1])
 
 
 def _forward(x: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:

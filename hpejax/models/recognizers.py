@@ -7,7 +7,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from hpejax.models.backbones_3d import SlowOnly, Volume
-from hpejax.models.convolution import Conv, batch_norm, kaiming
+from hpejax.models.convolution import Conv, kaiming
+from hpejax.models.normalization import BatchNorm
 
 Logits = Float[Array, "B K"]
 
@@ -84,4 +85,4 @@ class _Stretch(nn.Module):
             [(reach, reach + self.stride - 1), (0, 0), (0, 0)],
             transpose_kernel=True,
         )
-        return nn.relu(batch_norm(y, train=train, dtype=self.dtype))
+        return nn.relu(BatchNorm(name="bn")(y, train))

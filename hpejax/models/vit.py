@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from hpejax.models.attention import attend
 from hpejax.models.convolution import Conv
 from hpejax.models.linear import Linear
+from hpejax.models.platforms import by_platform
 from hpejax.models.recomputing import Recomputable
 
 _HEAD_WIDTH = 64
@@ -56,7 +57,7 @@ def _attention(*qkv: Float[Array, "B N W"]) -> Float[Array, "B N W"]:
         each = jax.lax.map(jax.checkpoint(lambda one: plain(*one, heads=1)), split)
         return jnp.moveaxis(each, 0, -2).reshape(parts[0].shape)
 
-    return jax.lax.platform_dependent(qkv, cpu=head_by_head, default=jax.checkpoint(lambda parts: plain(*parts)))
+    return by_platform(qkv, cpu=head_by_head, default=jax.checkpoint(lambda parts: plain(*parts)))
 
 
 class ViT(nn.Module):

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from hpejax import datasets
 from hpejax.body import Body
 from hpejax.datasets import Lazy
-from hpejax.datasets.motions import training_and_test_motions, read_motions
+from hpejax.datasets.motions import read_motions, training_and_test_motions
 from hpejax.errors import require
 from hpejax.formats import mmhpsd
 from hpejax.formats.body_motion import has_body_motion
