@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import mean, median
 from typing import NamedTuple
 
-
 _SPINNING_SECONDS = 0.02  # For so long, the threads of the contender before may still hold the cores.
 
 

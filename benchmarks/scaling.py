@@ -22,9 +22,7 @@ _FLOPS_A_SECOND, _BYTES_A_SECOND, _SECONDS_AN_EXCHANGE = 0.3 * 197e12, 90e9, 32e
 _EXCHANGE = re.compile(r"= (.*?) (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)\(")
 
 
-def check_lowering(trial: Trial) -> None:
-    with portable(True):
-        traced = trial.traced()
+def check_lowering(traced: jax.stages.Traced) -> None:
     for platform in ("tpu", "cuda"):
         calls = set(re.findall(r"custom_call @(\w+)", traced.lower(lowering_platforms=(platform,)).as_text()))
         assert not any("callback" in call for call in calls), (platform, calls)
@@ -41,8 +39,9 @@ def exchanges(program: str) -> list[tuple[str, int]]:
 
 
 def row(trial: Trial) -> list[str]:
-    check_lowering(trial)
-    traced = trial.traced()
+    with portable(True):
+        traced = trial.traced()
+    check_lowering(traced)
     compiled = traced.lower().compile({"xla_backend_optimization_level": 0})
     memory, exchanged, work = compiled.memory_analysis(), exchanges(compiled.as_text()), flops(traced.jaxpr.jaxpr)
     # Each chip keeps its share of the batch. Gradients stay the same size, but gathered rows grow with the chips.

@@ -12,6 +12,7 @@ from benchmarks.speed.contest import Compiled
 from benchmarks.steps import LITTLE_DATA, flops
 from hpejax import methods
 from hpejax.config import load_config
+from hpejax.models.platforms import portable
 
 
 @functools.cache
@@ -26,7 +27,9 @@ def per_clip(name: str) -> dict[str, Any]:
     function, inputs = methods.make_predictor(methods.make_task(config).initialize(jax.random.key(0))).signature()
     random = np.random.default_rng(0)
     clip = {key: random.uniform(1, 3, shape).astype(np.float32) for key, shape in inputs.items()}
-    ours, work = Compiled(lambda clip: function(**clip), clip), flops(jax.make_jaxpr(function)(**clip).jaxpr)
+    with portable(True):
+        work = flops(jax.make_jaxpr(function)(**clip).jaxpr)
+    ours = Compiled(lambda clip: function(**clip), clip)
     seconds = race({name: ours}, 2 if ":" in name else 21)[name]
     return {
         "speedup": None,

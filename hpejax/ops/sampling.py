@@ -9,20 +9,9 @@ from hpejax.arrays import array_function
 @array_function
 def sample(image: Float[Array, "*batch H W C"], points: Float[Array, "*batch P 2"]) -> Float[Array, "*batch P C"]:
     """The image at these (x, y). On a pixel's centre the slope is that towards the next pixel."""
-    *batch, height, width, channels = image.shape
-    pixels = image.reshape(*batch, height * width, channels)
-
-    def neighbours(coordinate: Array, size: int) -> tuple[Array, Array, Array]:
-        below = jnp.floor(coordinate)
-        before, after = (jnp.clip(index.astype(int), 0, size - 1) for index in (below, below + 1))
-        return before, after, coordinate - below
-
-    def at(row: Array, column: Array) -> Array:
-        return jnp.take_along_axis(pixels, row * width + column, axis=-2, mode="promise_in_bounds")
-
-    (left, right, across), (top, bottom, down) = neighbours(points[..., :1], width), neighbours(points[..., 1:], height)
-    upper, lower = (at(row, left) + across * (at(row, right) - at(row, left)) for row in (top, bottom))
-    return upper + down * (lower - upper)
+    pixels, index, fractions = _cells(image, points)
+    last = pixels.shape[-2] - 1
+    return _blend(*fractions, *(_at(pixels, jnp.minimum(index + step, last)) for step in _corners(image)))
 
 
 @array_function
@@ -30,4 +19,29 @@ def warp(image: Float[Array, "*batch H W C"], flow: Float[Array, "*batch H W 2"]
     """image(p + flow(p)) at every pixel p. Zero flow gives the image back exactly."""
     *batch, height, width, _ = flow.shape
     grid = jnp.stack(jnp.meshgrid(jnp.arange(width), jnp.arange(height)), axis=-1)
-    return sample(image, (grid + flow).reshape(*batch, height * width, 2)).reshape(image.shape)
+    pixels, index, fractions = _cells(image, (grid + flow).reshape(*batch, height * width, 2))
+    # For so many points, it pays to store each pixel with its neighbours and to look them up at once.
+    together = jnp.concatenate([jnp.roll(pixels, -step, axis=-2) for step in _corners(image)], axis=-1)
+    return _blend(*fractions, *jnp.split(_at(together, index), 4, axis=-1)).reshape(image.shape)
+
+
+def _cells(image: Array, points: Array) -> tuple[Array, Array, list[Array]]:
+    """The pixels in one row; the one at or before each point; and how far past it the point is, or 0 outside."""
+    *batch, height, width, channels = image.shape
+    axes = (points[..., :1], width), (points[..., 1:], height)
+    column, row = (jnp.clip(jnp.floor(place).astype(int), 0, size - 1) for place, size in axes)
+    fractions = [jnp.where((place < 0) | (place >= size - 1), 0, place - jnp.floor(place)) for place, size in axes]
+    return image.reshape(*batch, height * width, channels), row * width + column, fractions
+
+
+def _corners(image: Array) -> tuple[int, ...]:
+    return 0, 1, image.shape[-2], image.shape[-2] + 1
+
+
+def _at(pixels: Array, index: Array) -> Array:
+    return jnp.take_along_axis(pixels, index, axis=-2, mode="promise_in_bounds")
+
+
+def _blend(across: Array, down: Array, *corners: Array) -> Array:
+    upper, lower = (left + across * (right - left) for left, right in (corners[:2], corners[2:]))
+    return upper + down * (lower - upper)

@@ -1,9 +1,12 @@
 import jax
 import numpy as np
 import pytest
+from flax import linen as nn
 from scipy.ndimage import correlate
 
-from hpejax.models.convolution import convolve_natively, convolve_on_cpu, convolve_upsampling
+from hpejax.models import convolution
+from hpejax.models.convolution import convolve, convolve_natively, convolve_on_cpu, convolve_upsampling, max_pool
+from hpejax.models.normalization import BatchNorm
 
 
 @pytest.mark.parametrize(
@@ -19,7 +22,8 @@ from hpejax.models.convolution import convolve_natively, convolve_on_cpu, convol
         ((1, 1), (2, 2), False),
     ],
 )
-def test_the_cpu_forms_give_the_native_values_and_gradients(random, window, strides, depthwise):
+def test_the_cpu_forms_give_the_native_values_and_gradients(random, monkeypatch, window, strides, depthwise):
+    monkeypatch.setattr(convolution, "_CACHED_PLACES", 300)
     x = random.normal(size=(2, *(8, 7, 6)[: len(window)], 4)).astype(np.float32)
     kernel = random.normal(size=(*window, 1 if depthwise else 4, 4)).astype(np.float32)
 
@@ -37,6 +41,36 @@ def test_the_cpu_forms_give_the_native_values_and_gradients(random, window, stri
         correlate(x[0, ..., channel], kernel[..., channel, 0], mode="constant") for channel in range(kernel.shape[-2])
     )
     np.testing.assert_allclose(fast[0][0, ..., 0], direct[tuple(slice(None, None, s) for s in strides)], atol=1e-4)
+
+
+def test_a_gradients_convolutions_are_in_no_branch():
+    """There a CPU would take thirty times as long."""
+    gradient = jax.jit(jax.grad(lambda x: convolve(x, x[:1, :3, :3], (1, 1, 1)).sum()))
+    assert "stablehlo.case" not in gradient.lower(np.ones((3, 3, 3, 3, 3), "f")).as_text()
+
+
+@pytest.mark.parametrize("strides", [(1, 1, 1), (1, 2, 2)])
+def test_pooling_gives_the_native_values_and_gradients(random, strides):
+    x = random.normal(size=(2, 2, 7, 6, 3)).astype("f")
+    forms = max_pool, lambda *arguments: nn.max_pool(*arguments, [(0, 0), (1, 1), (1, 1)])
+    found, expected = (jax.value_and_grad(lambda x, f=f: (f(x, (1, 3, 3), strides) ** 3).sum())(x) for f in forms)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), found, expected)
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_batch_norm_gives_flaxs_values_statistics_and_gradients(random, train):
+    x, theirs = random.normal(2, 3, (3, 7, 2, 5)).astype("f"), nn.BatchNorm(momentum=0.9)
+    variables = jax.tree.map(lambda _: random.uniform(1, 2, 5).astype("f"), theirs.init(jax.random.key(0), x, True))
+
+    def outcome(module, mode):
+        def loss(params, x):
+            y, statistics = module.apply(variables | {"params": params}, x, mode, mutable="batch_stats")
+            return jax.numpy.sin(y).sum(), (y, statistics)
+
+        return jax.jit(jax.grad(loss, (0, 1), has_aux=True))(variables["params"], x)
+
+    found, expected = outcome(BatchNorm(), train), outcome(theirs, not train)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
 
 
 def test_upsampling_is_a_transposed_convolution(random):

@@ -16,9 +16,11 @@ from hpejax import body as bodies
 from hpejax import datasets, formats, methods, skeletons, store, training
 from hpejax.config import load_config, newer_keys
 from hpejax.datasets import spilling
+from hpejax.devices import Mesh
 from hpejax.errors import UserError
 from hpejax.formats.keypoints import Naming
 from hpejax.formats.scores import read_scores
+from hpejax.models.platforms import portable
 from hpejax.tasks.canonpose import labelled, scoring
 from hpejax.tasks.canonpose.motion import Motion
 from hpejax.tasks.eventhpe import data as event_data
@@ -28,6 +30,8 @@ from hpejax.tasks.maq.networks import Candidates
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
 from hpejax.tasks.maq.tracking import Sightings
 from hpejax.tasks.posec3d.networks import Stream, make_spec
+from hpejax.training.feed import Feed
+from hpejax.training.step import Learner
 
 ROOT = Path(__file__).parents[2]
 
@@ -109,6 +113,21 @@ def test_a_variant_takes_a_step_and_evaluates(name, request, tmp_path):
     scores = training.train(methods.make_task(config), config, training.RunFolder(tmp_path / "run", config))
     for key, expected in TABLES[name].items():
         assert math.isfinite(scores[key]) if expected is None else scores[key] == expected, key
+
+
+def test_a_paper_step_in_bfloat16_lowers_for_tpu_and_cuda_without_the_host():
+    config = load_config("posec3d:paper", {"data.synthetic_clips": 12, "model.dtype": "bfloat16", "batch_size": 1})
+    task, mesh = methods.make_task(config), Mesh(jax.devices()[:1])
+    model = task.initialize(jax.random.key(0))
+    learner = Learner(task.stage("joints", model), mesh, remat=True)
+    batches = Feed(learner.stage.examples, mesh, 1).batches(0)
+    layout = learner.layout(model.variables, batches[0])
+    with portable(True):
+        traced = learner.compile(layout).trace(layout, batches, np.zeros(1, bool))
+    for platform in ("tpu", "cuda"):
+        program = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert "callback" not in program
+        assert re.search(r"convolution.*\[b, 0, 1, 2, f\].*bf16", program)
 
 
 @pytest.mark.parametrize(
