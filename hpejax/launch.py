@@ -2,7 +2,7 @@
 
   python -m hpejax.launch --config=configs/METHOD.py[:VARIANT] [--workdir=DIR] [--config.KEY=VALUE ...]
 
-With no --config.data.train it trains on built-in synthetic data. The variant :smoke takes seconds, and :paper
+With no --config.data.train it trains on built-in synthetic data. The variant :smoke is a short trial, and :paper
 is the published network and recipe. Add --help after --config to list that config's keys, and see the config
 file for the variants that rerun a paper's tables.
 """
