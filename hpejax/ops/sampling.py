@@ -9,7 +9,7 @@ from hpejax.arrays import array_function
 @array_function
 def sample(image: Float[Array, "*batch H W C"], points: Float[Array, "*batch P 2"]) -> Float[Array, "*batch P C"]:
     """The image at these (x, y). On a pixel's centre the slope is that towards the next pixel."""
-    pixels, index, fractions = _cells(image, points)
+    pixels, index, fractions = _cells(image, points[..., :1], points[..., 1:])
     last = pixels.shape[-2] - 1
     return _blend(*fractions, *(_at(pixels, jnp.minimum(index + step, last)) for step in _corners(image)))
 
@@ -18,17 +18,17 @@ def sample(image: Float[Array, "*batch H W C"], points: Float[Array, "*batch P 2
 def warp(image: Float[Array, "*batch H W C"], flow: Float[Array, "*batch H W 2"]) -> Float[Array, "*batch H W C"]:
     """image(p + flow(p)) at every pixel p. Zero flow gives the image back exactly."""
     *batch, height, width, _ = flow.shape
-    grid = jnp.stack(jnp.meshgrid(jnp.arange(width), jnp.arange(height)), axis=-1)
-    pixels, index, fractions = _cells(image, (grid + flow).reshape(*batch, height * width, 2))
+    places = flow[..., 0] + jnp.arange(width), flow[..., 1] + jnp.arange(height)[:, None]
+    pixels, index, fractions = _cells(image, *(place.reshape(*batch, height * width, 1) for place in places))
     # For so many points, it pays to store each pixel with its neighbours and to look them up at once.
     together = jnp.concatenate([jnp.roll(pixels, -step, axis=-2) for step in _corners(image)], axis=-1)
     return _blend(*fractions, *jnp.split(_at(together, index), 4, axis=-1)).reshape(image.shape)
 
 
-def _cells(image: Array, points: Array) -> tuple[Array, Array, list[Array]]:
+def _cells(image: Array, x: Array, y: Array) -> tuple[Array, Array, list[Array]]:
     """The pixels in one row; the one at or before each point; and how far past it the point is, or 0 outside."""
     *batch, height, width, channels = image.shape
-    axes = (points[..., :1], width), (points[..., 1:], height)
+    axes = (x, width), (y, height)
     column, row = (jnp.clip(jnp.floor(place).astype(int), 0, size - 1) for place, size in axes)
     fractions = [jnp.where((place < 0) | (place >= size - 1), 0, place - jnp.floor(place)) for place, size in axes]
     return image.reshape(*batch, height * width, channels), row * width + column, fractions
