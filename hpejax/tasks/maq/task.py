@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from hpejax import datasets
 from hpejax.body.loading import load_as
 from hpejax.config import steps_for
-from hpejax.errors import require
+from hpejax.errors import import_extra, require
 from hpejax.models.backbones import load_pretrained
 from hpejax.optimizers import make_tuning_optimizer
 from hpejax.protocols import Report, Stage
@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 class MaQTask:
     def __init__(self, config: ConfigDict, start: Model | None) -> None:
         make_tuning_optimizer(config, config.backbone, 1)  # A mistyped key is refused before anything is rendered.
+        import_extra("motmetrics", "evaluation")  # Or the run would fail only when it is scored.
         require(0 <= config.threshold <= 1, "--config.threshold must be from 0 to 1.")
         require(0 < config.iou <= 1, "--config.iou must be above 0 and at most 1.")
         self._config, self._start, self._body = config, start, load_as(SMPLX, config.body)
