@@ -23,6 +23,8 @@ def _product(left: Array, right: Array, axis: int = 0) -> Array:
 
 def _transposed(matrix: Array) -> Array:
     """Not folded into a product, as a CPU has no bfloat16 kernel for a transposed left side."""
+    if jax.device_count() > 1:  # Flattening it would gather its rows from all devices.
+        return matrix.T.astype(jnp.float32)
     return fenced(matrix.T.astype(jnp.float32).ravel()).reshape(matrix.shape[::-1])
 
 
