@@ -65,8 +65,8 @@ def run(
 
     def quietly(_: list[str]) -> None:
         absl_logging.set_verbosity(absl_logging.WARNING)
-        for library in (absl_logging.get_absl_logger(), logging.getLogger("asyncio")):
-            library.setLevel(logging.CRITICAL)  # Through these, Orbax logs a traceback for each error that it raises.
+        for library in (absl_logging.get_absl_logger(), *map(logging.getLogger, ("asyncio", "gcsfs"))):
+            library.setLevel(logging.CRITICAL)  # These log a traceback for each error that is also raised.
         logger = logging.getLogger("hpejax")
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)

@@ -2,7 +2,7 @@
 
 python -m benchmarks.accuracy --data=DATA [--only=canonpose,maq.default] [--workdir=DIR]
 
-All of it takes about five hours on two CPU cores. A part whose data is missing is named and left out.
+All of it takes several hours on two CPU cores. A part whose data is missing is named and left out.
 """
 
 import importlib

@@ -26,6 +26,8 @@ _TITLES = {
     "p": re.compile("ps?|pol|polarity|on"),
 }
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|true|false")
+# An empty row or a comment. A spreadsheet's #VALUE! or #N/A is neither.
+_NO_EVENT = re.compile(r'[\s,;|"]*($|#(?![A-Z/0]+[!?]|N/A))', re.IGNORECASE)
 
 
 def read_hdf5(path: epath.Path, unit: str | None) -> Source:
@@ -66,7 +68,7 @@ def read_text(path: epath.Path, unit: str | None) -> Source:
         with _lines(path) as lines:
             numbered = itertools.islice(enumerate(lines, 1), start, None)
             while block := list(itertools.islice(numbered, _ROWS_AT_ONCE)):
-                if block := [(n, line) for n, line in block if line.strip(' \t\r\n,;|"')[:1] not in ("", "#")]:
+                if block := [(n, line) for n, line in block if not _NO_EVENT.match(line)]:
                     yield _parsed(block, separator, columns).T
 
     scale = _scale(next(blocks())[0], unit or named_unit)
@@ -155,7 +157,8 @@ def _cells(line: str, separator: str | None) -> list[str]:
 def _first_event(lines: list[str]) -> tuple[int, str | None]:
     """The index of the first event, and what separates its cells. Three numbers do, so a damaged one is no title."""
     for (index, line), separator in itertools.product(enumerate(lines), (";", "|", ",", None)):
-        if sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator)) >= 3 and line[0] not in "#%":
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator))
+        if numbers >= 3 and line[0] != "%" and not _NO_EVENT.match(line):
             return index, separator
     raise UserError(f"none of its first {_HEADER_LINES} lines is an event, such as `0.003811 96 133 1` for t x y p.")
 

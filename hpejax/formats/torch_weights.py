@@ -1,11 +1,12 @@
 """PyTorch's `.pth` files, read as weights only."""
 
+import pickle
 import zipfile
 from typing import Any
 
 import numpy as np
 
-from hpejax.errors import import_extra, reading, require
+from hpejax.errors import UserError, import_extra, reading, require
 from hpejax.formats.files import PathLike, on_disk
 
 
@@ -17,7 +18,10 @@ def read_state_dict(path: PathLike) -> dict[str, np.ndarray]:
         # MMAction2 saves its logs beside the weights, as objects of its own classes.
         foreign = torch.serialization.get_unsafe_globals_in_checkpoint(file) if zipfile.is_zipfile(file) else []
         with torch.serialization.safe_globals([(_Ignored, name) for name in foreign]):
-            content = torch.load(file, map_location="cpu", weights_only=True)
+            try:
+                content = torch.load(file, map_location="cpu", weights_only=True)
+            except pickle.UnpicklingError as error:  # Its message advises running the file's code.
+                raise UserError("it is no file of PyTorch weights, or holds more than tensors.") from error
         tensors = content.get("state_dict", content)
         require(tensors and all(map(torch.is_tensor, tensors.values())), "it holds no state dict.")
         return {name.removeprefix("module."): tensor.detach().float().numpy() for name, tensor in tensors.items()}
