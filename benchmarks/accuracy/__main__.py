@@ -1,4 +1,4 @@
-"""Reruns the accuracy figures of the docs. docs/benchmarks.md says what goes into the data folder.
+"""Reruns the accuracy figures of the docs. docs/accuracy.md says what goes into the data folder.
 
 python -m benchmarks.accuracy --data=DATA [--only=canonpose,maq.default] [--workdir=DIR]
 

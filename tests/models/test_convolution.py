@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -80,3 +84,23 @@ def test_upsampling_is_a_transposed_convolution(random):
         expected[:, row : row + 9 : 2, column : column + 7 : 2] += x @ kernel[2 - row, 2 - column]
     with jax.default_matmul_precision("highest"):
         np.testing.assert_allclose(convolve_upsampling(x, kernel), expected[:, 1:, 1:], atol=1e-5)
+
+
+def test_a_network_on_four_devices_has_one_devices_gradients_and_gathers_nothing():
+    script = """
+import jax, numpy as np
+from hpejax.devices import Mesh
+from hpejax.models.convolution import Conv, max_pool
+
+x, layer = np.random.default_rng(0).normal(size=(4, 4, 6, 6, 3)).astype("f"), Conv(2, (3, 1, 1))
+variables = layer.init(jax.random.key(0), x, True)
+def loss(variables, x):
+    return (max_pool(layer.apply(variables, x, True, mutable="batch_stats")[0], (1, 3, 3), (1, 2, 2)) ** 3).sum()
+gradient, spread = jax.jit(jax.grad(loss)), Mesh().spread(x)
+found, expected = gradient(variables, spread), gradient(variables, x)
+jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3), found, expected)
+program = gradient.lower(variables, spread).compile().as_text()
+assert "all-reduce" in program and "all-gather" not in program
+"""
+    settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | settings, check=True, timeout=120)
