@@ -53,8 +53,8 @@ def convolve_on_cpu(x: Array, kernel: Array, strides: Sizes) -> Array:
     if math.prod(window) == 1:
         return _pointwise(next(_shifted(x, window, strides)), kernel.reshape(kernel.shape[-2:]))
     if window[1:] == (1, 1):  # One product for all taps, whose results are then shifted in time.
-        taps = jnp.split(_pointwise(x, jnp.concatenate(list(kernel[:, 0, 0]), axis=-1)), len(kernel), axis=-1)
-        return functools.reduce(operator.add, (list(_shifted(y, window, strides))[k] for k, y in enumerate(taps)))
+        each = jnp.split(_pointwise(x, jnp.concatenate(list(kernel[:, 0, 0]), axis=-1)), len(kernel), axis=-1)
+        return functools.reduce(operator.add, (list(_shifted(y, window, strides))[k] for k, y in enumerate(each)))
     if len(window) == 2:
         return convolve_natively(x, kernel, strides)
     # Neighbouring frames become channels, and time joins the batch.

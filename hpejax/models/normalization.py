@@ -61,7 +61,7 @@ def _normalized(x: Array, scale: Channels, bias: Channels) -> tuple[Array, Chann
     return _forward(x, scale, bias)[0]
 
 
-def _forward(x: Array, scale: Channels, bias: Channels) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+def _forward(x: Array, scale: Channels, bias: Channels) -> tuple[tuple[Array, Array, Array], tuple[Array, ...]]:
     mean, square = _sums(x, x * x) / (x.size // len(scale))
     variance = jnp.maximum(square - mean**2, 0)
     return (_shifted(x, mean, variance, scale, bias), mean, variance), (x, mean, variance, scale)
