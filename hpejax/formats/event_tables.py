@@ -26,8 +26,8 @@ _TITLES = {
     "p": re.compile("ps?|pol|polarity|on"),
 }
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|true|false")
-# An empty row or a comment. A spreadsheet's #VALUE! or #N/A is neither.
-_NO_EVENT = re.compile(r'[\s,;|"]*($|#(?![A-Z/0]+[!?]|N/A))', re.IGNORECASE)
+_CELL_ERROR = r"#(?=[a-z/0]+[!?]|n/a)"  # A spreadsheet's #VALUE! or #N/A is no comment.
+_NO_EVENT = re.compile(rf'[\s,;|"]*($|(?!{_CELL_ERROR})#)', re.IGNORECASE)
 
 
 def read_hdf5(path: epath.Path, unit: str | None) -> Source:
@@ -165,6 +165,7 @@ def _first_event(lines: list[str]) -> tuple[int, str | None]:
 
 def _parsed(block: list[tuple[int, str]], separator: str | None, columns: list[int]) -> np.ndarray:
     text = "".join(line for _, line in block).lower().replace("true", "1").replace("false", "0")
+    text = re.sub(_CELL_ERROR, "?", text)
     text = text if separator == "," or "." in text else text.replace(",", ".")
     try:
         return np.loadtxt(text.splitlines(), delimiter=separator, usecols=columns, quotechar='"', ndmin=2)

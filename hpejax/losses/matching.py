@@ -32,17 +32,10 @@ def _match(cost: Float[Array, "Q P"], present: Bool[Array, " P"]) -> Int[Array, 
     cost = jnp.pad(cost.T, ((0, 0), (0, max(targets - queries, 0))))
     usable = jnp.arange(cost.shape[1]) < jnp.maximum(queries, jnp.sum(present))
 
-    def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        waiting, owners, prices = state
-        target = waiting.argmax()
-        return waiting.at[target].set(False), *_augment(cost, usable, target, owners, prices)
+    def add(target: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return _augment(cost, usable, jnp.where(present[target], target, -1), *state)
 
-    # Each query first goes to the first target that likes it best, which leaves few to search for.
-    favourite = jnp.argmin(jnp.where(usable, cost, jnp.inf), axis=1)
-    claims = present[:, None] & (favourite[:, None] == jnp.arange(cost.shape[1]))
-    owners = jnp.where(claims.any(axis=0), claims.argmax(axis=0), -1)
-    waiting = present & (owners[favourite] != jnp.arange(targets))
-    _, owners, _ = jax.lax.while_loop(lambda state: state[0].any(), add, (waiting, owners, jnp.zeros_like(cost[0])))
+    owners, _ = jax.lax.fori_loop(0, targets, add, (jnp.full_like(cost[0], -1, int), jnp.zeros_like(cost[0])))
     owned = owners[:queries] == jnp.arange(targets)[:, None]
     return jnp.where(owned.any(axis=1), owned.argmax(axis=1), -1)
 
@@ -50,7 +43,7 @@ def _match(cost: Float[Array, "Q P"], present: Bool[Array, " P"]) -> Int[Array, 
 def _augment(
     cost: Float[Array, "P Q"], usable: Bool[Array, " Q"], target: Array, owners: Array, prices: Array
 ) -> tuple[Array, Array]:
-    """Adds a target along the cheapest chain of swaps (Jonker and Volgenant, 1987)."""
+    """Adds a target, unless it is -1, along the cheapest chain of swaps (Jonker and Volgenant, 1987)."""
 
     def explore(state: tuple[Array, ...]) -> tuple[Array, ...]:
         mover, query, distance, before, settled = state
