@@ -2,7 +2,7 @@
 
     python -m hpejax.launch --config=configs/canonpose.py [--config.data.train=PATH --config.data.eval=PATH]
 
-It takes about two minutes on two CPU cores. docs/canonpose.md has the scores to expect and explains the keys.
+It takes about two minutes on two CPU cores. docs/accuracy.md has the scores, and docs/canonpose.md the keys.
 
 Variants:
     :smoke     a tiny run that checks the installation; nearly all of its half minute is compilation.

@@ -3,7 +3,7 @@
     python -m hpejax.launch --config=configs/deeppose.py [--config.data.train=PATH[,PATH ...]]
 
 PATH is LSP, LSP-extended, FLIC, MPII, or keypoints in COCO's layout. Without one it trains on rendered people, in
-about eight minutes on one CPU core. docs/deeppose.md has the scores to expect and explains the keys.
+about eight minutes on one CPU core. docs/accuracy.md has the scores, and docs/deeppose.md the keys.
 
 Variants:
     :smoke       a tiny run that checks the installation.

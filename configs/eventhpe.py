@@ -3,7 +3,7 @@
     python -m hpejax.launch --config=configs/eventhpe.py [--config.data.train=PATH]
 
 PATH is a motion file to render, an MMHPSD folder, or a recording with grey frames, which trains FlowNet alone.
-It takes about four minutes on two CPU cores. docs/eventhpe.md has the scores to expect and explains the keys.
+It takes about four minutes on two CPU cores. docs/accuracy.md has the scores, and docs/eventhpe.md the keys.
 
 Variants:
     :smoke      a tiny run that checks the installation.

@@ -3,7 +3,7 @@
     python -m hpejax.launch --config=configs/maq.py [--config.data.train=PATH[,PATH ...]]
 
 PATH is a motion file to render, BEDLAM, 3DPW, or the word `rendered` for built-in motion, which is the default.
-It takes about six minutes on two CPU cores. docs/maq.md has the scores to expect and explains the keys.
+It takes about six minutes on two CPU cores. docs/accuracy.md has the scores, and docs/maq.md the keys.
 
 Variants:
     :smoke  a tiny run that checks the installation.

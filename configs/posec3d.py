@@ -2,7 +2,7 @@
 
     python -m hpejax.launch --config=configs/posec3d.py [--config.data.train=PATH --config.data.eval=PATH]
 
-It takes about three minutes on two CPU cores. docs/posec3d.md has the scores to expect and explains the keys.
+It takes about three minutes on two CPU cores. docs/accuracy.md has the scores, and docs/posec3d.md the keys.
 
 Variants:
     :smoke          a tiny run that checks the installation.
