@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from hpejax import allocator, caches, methods
 from hpejax.config import flattened, load_config
-from hpejax.errors import UserError, import_extra, require
+from hpejax.errors import UserError, cause_of, import_extra, require
 from hpejax.options import Option
 
 FLAGS = flags.FLAGS
@@ -85,6 +85,8 @@ def run(
         sys.exit(f"error: {error}. See --help.".replace("?.", "?"))
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
+    except getattr(sys.modules.get("gcsfs.retry"), "HttpError", ()) as error:
+        sys.exit(f"error: the bucket refused ({cause_of(error)}). Check its name, and your credentials.")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 

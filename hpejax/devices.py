@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -100,8 +100,9 @@ def map_rows(function: Callable[..., PyTree], *arrays: Any, per_device: int) -> 
     )
 
 
-def dtype_named(name: str) -> np.dtype:
+def dtype_of(section: Mapping[str, Any]) -> np.dtype:
     """With "auto", bfloat16 where the hardware multiplies it. A CPU that emulates it is slower than in float32."""
+    name = section.get("dtype", "float32")  # Some stored models have none.
     require(name in ("float32", "bfloat16", "auto"), f"--config.model.dtype is float32, bfloat16 or auto, not {name}.")
     if name == "auto":
         cpu = Path("/proc/cpuinfo")

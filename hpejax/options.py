@@ -29,6 +29,11 @@ FPS = Option(
 )
 
 
+def focal_length(given: float | None, usual: float) -> float:
+    require(given is None or 1 < given < 1e6, f"--focal is in pixels, and cannot be {given}.")
+    return given or usual
+
+
 def frame_rates(fps: float | Sequence[float | str]) -> list[float]:
     try:
         return [float(rate) for rate in ([fps] if isinstance(fps, int | float) else fps)]

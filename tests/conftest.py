@@ -185,10 +185,10 @@ def lifter():
 def write_video():
     av = pytest.importorskip("av")
 
-    def write(path, frames, fps=8):
-        with av.open(str(path), "w") as container:
+    def write(path, frames, fps=8, **options):
+        with av.open(str(path), "w", options=options) as container:
             stream = container.add_stream("h264", fps, {"crf": "12", "g": "12"})
-            stream.height, stream.width = frames.shape[1:3]
+            stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
             for frame in frames:
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
             container.mux(stream.encode())

@@ -1,7 +1,8 @@
 """From a file's arrays to a `Body`."""
 
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,11 @@ def load_as(tree: BodyTree, name: str) -> Body:
         body.parents == tree.parents, f"{name}: this method takes a body with {layout}'s {len(tree.joints)} joints."
     )
     return body
+
+
+def by_name(tree: BodyTree, usual: str) -> Callable[[str | None], Body]:
+    """For a stored model: the body that a call names, or else its usual one. Each is read once, when first needed."""
+    return functools.cache(lambda name: load_as(tree, name or usual))
 
 
 def _build(tree: BodyTree, arrays: Mapping[str, Any]) -> Body:

@@ -18,7 +18,7 @@ from hpejax.formats.events import Events, Frame, Source
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 _ROWS_AT_ONCE = 2**18
-_HEADER_LINES = 30
+_HEADER_LINES, _SAMPLED_LINES = 30, 10_000
 _TITLES = {
     "t": re.compile(r"(?:t|ts|times?|time_?stamps?)(?:[ _]?[\[(]?(s|ms|us|ns)[\])]?)?"),
     "x": re.compile("xs?"),
@@ -54,8 +54,8 @@ def read_npz(path: epath.Path, unit: str | None) -> Source:
 def read_text(path: epath.Path, unit: str | None) -> Source:
     """Lines of t, x, y and p. Grey frames are those that an `images.txt` beside it lists as time and path."""
     with _lines(path) as lines:
-        head = [line.strip().lower() for line in itertools.islice(lines, _HEADER_LINES)]
-    start, separator = _first_event(head)
+        head = [line.strip().lower() for line in itertools.islice(lines, _SAMPLED_LINES)]
+    start, separator = _first_event(head[:_HEADER_LINES])
     rows_above = [_cells(line.lstrip("#% "), separator) for line in head[:start]]
     titles = next((row for row in rows_above if _columns(row)), list(_TITLES))
     require(
@@ -63,6 +63,8 @@ def read_text(path: epath.Path, unit: str | None) -> Source:
         f"line {start + 1} has more than t, x, y and p. Name the columns in a header.",
     )
     columns, named_unit = _columns(titles) or ([], None)
+    if (unit or named_unit) not in ("s", "ms"):
+        _refuse_thousands(head[start:], separator, columns[0])
 
     def blocks() -> Iterator[Any]:
         with _lines(path) as lines:
@@ -161,6 +163,18 @@ def _first_event(lines: list[str]) -> tuple[int, str | None]:
         if numbers >= 3 and line[0] != "%" and not _NO_EVENT.match(line):
             return index, separator
     raise UserError(f"none of its first {_HEADER_LINES} lines is an event, such as `0.003811 96 133 1` for t x y p.")
+
+
+def _refuse_thousands(lines: list[str], separator: str | None, column: int) -> None:
+    """A spreadsheet's 1.000 microseconds would pass for a second."""
+    grouped = re.compile(r"[1-9]\d{0,2}" + ("[.,]" if separator == ";" else ",") + r"\d{3}")
+    times = [time for line in lines for time in _cells(line, separator)[column : column + 1] if time[:1].isdigit()]
+    if marked := [time for time in times if not time.isdigit()]:
+        require(
+            not all(map(grouped.fullmatch, marked)),
+            f"its time {marked[0]} may have decimals or thousands. Save it without a thousands mark, or give "
+            "--time_unit=s or ms.",
+        )
 
 
 def _parsed(block: list[tuple[int, str]], separator: str | None, columns: list[int]) -> np.ndarray:

@@ -62,6 +62,11 @@ def choose_writer(output: PathLike, writers: Mapping[str, Writer]) -> Writer:
     return writers[path.suffix.lower()]
 
 
+def is_vacant(folder: epath.Path) -> bool:
+    """Whether a folder can be filled there without mixing with anything."""
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file to write, which takes the path's place once it is complete."""

@@ -17,6 +17,8 @@ from hpejax.formats.files import PathLike, replacing
 SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v", ".mpg", ".gif")
 MOST_GIF_FRAMES = 1000
 
+_SPARE_SECONDS = 1.0
+
 
 class Frames(Protocol):
     def read(self, numbers: Int[np.ndarray, " T"]) -> UInt8[np.ndarray, "T H W 3"]:
@@ -31,7 +33,7 @@ class Video:
         self._av = import_extra("av", "video")
         with reading(self.path, "a video"), self._open() as container:
             stream = container.streams.video[0]
-            times = [packet.pts for packet in container.demux(stream) if packet.size and not packet.is_discard]
+            times = _frame_times(container, stream)
             self._count, self.fps = len(times), float(stream.average_rate or 0) or None
             require(self._count, "it has no frames.")
             if container.format.name == "gif" and self._count > 1:  # FFmpeg's rate is a guess from the first delays.
@@ -97,9 +99,25 @@ def write_video(path: PathLike, frames: Iterable[UInt8[np.ndarray, "H W 3"]], co
         for number, frame in enumerate(frames):
             even = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], mode="edge")
             if not number:
-                stream.height, stream.width = even.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = even.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
         container.mux(stream.encode())
+
+
+def _frame_times(container: Any, stream: Any) -> list[int]:
+    """A file that stops inside a packet, or well before its stated end, is refused, or it would pass for the whole."""
+    times, end, is_torn = [], 0.0, False
+    for packet in filter(lambda packet: packet.size, container.demux()):
+        end = max(end, ((packet.pts or packet.dts or 0) + (packet.duration or 0)) * packet.time_base)
+        is_torn = packet.is_corrupt
+        if packet.stream is stream and not packet.is_discard:
+            times.append(packet.pts)
+    stated = (container.duration or 0) / 1e6 if container.format.name.startswith("matroska") else 0
+    require(
+        not is_torn and end > stated - _SPARE_SECONDS,
+        f"it is cut off after {float(end):.1f} s. Copy it again, or keep what is there: ffmpeg -i FILE whole.mp4",
+    )
+    return times
 
 
 def _upright(frame: Any) -> UInt8[np.ndarray, "H W 3"]:

@@ -32,12 +32,18 @@ def _match(cost: Float[Array, "Q P"], present: Bool[Array, " P"]) -> Int[Array, 
     cost = jnp.pad(cost.T, ((0, 0), (0, max(targets - queries, 0))))
     usable = jnp.arange(cost.shape[1]) < jnp.maximum(queries, jnp.sum(present))
 
-    def add(target: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        return _augment(cost, usable, jnp.where(present[target], target, -1), *state)
+    # Each target asks for its cheapest query. Only those that lose it to another need a search, and they are few.
+    order, cheapest = jnp.arange(targets), jnp.argmin(jnp.where(usable, cost, jnp.inf), axis=1)
+    owners = jnp.full(cost.shape[1], -1).at[cheapest].max(jnp.where(present, order, -1))
 
-    owners, _ = jax.lax.fori_loop(0, targets, add, (jnp.full_like(cost[0], -1, int), jnp.zeros_like(cost[0])))
-    owned = owners[:queries] == jnp.arange(targets)[:, None]
-    return jnp.where(owned.any(axis=1), owned.argmax(axis=1), -1)
+    def add(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        waiting, owners, prices = state
+        target = jnp.max(jnp.where(waiting, order, -1))  # In a batch, those that are done keep passing through here.
+        return waiting & (order != target), *_augment(cost, usable, target, owners, prices)
+
+    start: tuple[Array, ...] = (present & (owners[cheapest] != order), owners, jnp.zeros_like(cost[0]))
+    _, owners, _ = jax.lax.while_loop(lambda state: state[0].any(), add, start)
+    return jnp.max(jnp.where(owners[:queries] == order[:, None], jnp.arange(queries), -1), axis=1)
 
 
 def _augment(

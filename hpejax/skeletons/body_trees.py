@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from hpejax.skeletons.anatomy import SIDES
+from hpejax.skeletons.skeleton import Skeleton
 
 BODY_JOINTS = 22  # Those that SMPL and SMPL-X share.
 
@@ -18,6 +19,11 @@ class BodyTree(NamedTuple):
     parents: tuple[int, ...]
     vertex_count: int
     landmark_vertices: tuple[int, ...]
+
+    @property
+    def mirror(self) -> list[int]:
+        """Each joint's twin on the other side, or itself."""
+        return list(Skeleton.from_names(self.joints).mirror)
 
 
 def ancestry(parents: Sequence[int]) -> Float[np.ndarray, "J J"]:

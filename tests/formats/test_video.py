@@ -17,6 +17,15 @@ def test_frames_come_by_number_in_any_order(write_video, tmp_path, suffix):
         video.read(np.array([3, 60]))
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_a_cut_video_does_not_pass_for_the_whole(write_video, random, tmp_path, suffix):
+    noise = random.integers(256, size=RAMP.shape, dtype=np.uint8)
+    path = write_video(tmp_path / f"cut{suffix}", noise, **{"movflags": "faststart"} if suffix == ".mp4" else {})
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(UserError, match=r"cut off after 3\.\d s"):
+        Video(path)
+
+
 def test_real_frames_match_the_reference(data):
     expected = np.load(data / "actions/jhmdb_catch_rgb_pose.npz")
     frames = Video(data / "actions/jhmdb_catch.avi").read(expected["frame_inds"])

@@ -1,6 +1,8 @@
 """The trainer as real processes on 127.0.0.1, which are signalled, killed and short of room."""
 
+import http.server
 import os
+import queue
 import signal
 import socket
 import subprocess
@@ -81,6 +83,36 @@ def test_two_processes_resume_in_a_bucket(toy, start, bucket, tmp_path, unbroken
     assert [process.returncode for process in job] == [0, 0], log
     assert ("Resuming from step 43" in log, "error" in table, "error" in silence) == (True, True, False)
     assert toy.numbers(bucket.download("run", tmp_path / "back")).expected == toy.numbers(unbroken)
+
+
+def test_a_bucket_that_refuses_gets_a_message(commands, bucket):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(401)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        env = bucket.environment | {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{server.server_port}"}
+        message = commands.fail("evaluate", "--model=gs://bucket/run", "--data=any", env=env)
+        server.shutdown()
+    assert "credentials" in message
+
+
+def test_processes_with_different_data_all_refuse(toy, start, tmp_path):
+    job = start(tmp_path / "run", processes=2, env={"UNEQUAL_TESTS": "1"})
+    for process in job:
+        assert "The processes have different data" in process.communicate(timeout=120)[1]
+    assert ([process.returncode for process in job], (tmp_path / "run/results.json").exists()) == ([1, 1], False)
+
+
+def test_a_job_whose_lease_was_taken_stops(tmp_path, monkeypatch):
+    statuses = queue.Queue()
+    monkeypatch.setattr(locking, "is_remote", lambda path: True)
+    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.2)
+    monkeypatch.setattr(os, "_exit", statuses.put)
+    with locking.exclusive(tmp_path):
+        (tmp_path / ".lock").write_text("another job")
+        assert statuses.get(timeout=10) == 1
 
 
 def test_a_lease_keeps_others_out_until_its_holder_is_gone(tmp_path, monkeypatch):

@@ -49,6 +49,7 @@ class Regression:
     poisoned_step: int = 10**6
     plain: bool = False
     seconds_to_load: float = 0.0
+    unequal_tests: bool = False
     loaded: list = dataclasses.field(default_factory=list)
     schedule = {"first": 20, "second": 40}  # noqa: RUF012
 
@@ -77,12 +78,14 @@ class Regression:
 
     def evaluate(self, model):
         score = jax.jit(lambda x, y: (Network().apply(model.variables["second"], x) - y) ** 2)
-        errors = devices.map_rows(score, X, Y, per_device=4)
+        first = self.unequal_tests * jax.process_index()
+        errors = devices.map_rows(score, X[first:], Y[first:], per_device=4)
         return Report({"error": float(errors.mean()), "scored": len(errors)}, {})
 
 
 if __name__ == "__main__":
     task = Regression(seconds_to_load=float(os.environ.get("SECONDS_TO_LOAD", 0)))
+    task.unequal_tests = "UNEQUAL_TESTS" in os.environ
     if largest := int(os.environ.get("LARGEST_FILE", 0)):
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 1e9)  # It would cut the shared entries short.

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import geometry, ops
-from hpejax.devices import dtype_named
+from hpejax.devices import dtype_of
 from hpejax.errors import require, suggestion
 from hpejax.models import Lifted, Lifter, Morpher
 from hpejax.models.initializing import initial_variables
@@ -42,7 +42,7 @@ class Networks:
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
-        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_named(spec["lifter"].get("dtype", "float32"))
+        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_of(spec["lifter"])
         lifter = Lifter(skeleton, **spec["lifter"] | {"dtype": dtype})
         for key, choices in (("block", BLOCKS), ("rotation", ROTATIONS)):
             value = getattr(lifter, key)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from hpejax import ops
-from hpejax.devices import dtype_named
+from hpejax.devices import dtype_of
 from hpejax.errors import require
 from hpejax.models import DenseHead, HeatmapHead, Regressor
 from hpejax.models.backbones import make_backbone, standardized
@@ -68,7 +68,7 @@ class Cascade:
         require(min(model["hidden"], default=1) > 0, "--config.model.hidden takes widths such as 512,512.")
         require(model["channels"] >= 2 * (model["head"] == "heatmap"), "--config.model.channels is too small.")
         require(0 <= model["dropout"] < 1, "--config.model.dropout must be 0 or more, and under 1.")
-        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_named(model["dtype"])
+        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_of(model)
         sizes = {f"stage{n + 1}": cascade["size"] if n else crop["size"] for n in range(cascade["stages"])}
 
         def network(size: int) -> Regressor:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Num, PRNGKeyArray, PyTree
 
 from hpejax import body as bodies
 from hpejax import geometry
-from hpejax.devices import dtype_named
+from hpejax.devices import dtype_of
 from hpejax.errors import require
 from hpejax.models import FlowNet, ResNet, ShapeNet
 from hpejax.models.initializing import initial_variables
@@ -58,7 +58,7 @@ class Networks:
         require(
             shape["joint_features"] >= 4 or not shape["joint_features"], "--config.shape.joint_features is too small."
         )
-        dtype = dtype_named(spec["model"]["dtype"] if "model" in spec else "float32")
+        dtype = dtype_of(spec.get("model", {}))
         backbone = ResNet(tuple(shape["blocks"]), shape["bottleneck"], shape["width"], dtype)
         tracker = ShapeNet(backbone, SMPL.parents, shape["hidden"], shape["joint_features"])
         flownet = FlowNet(dtype=dtype, **flow)

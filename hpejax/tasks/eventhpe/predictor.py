@@ -13,12 +13,13 @@ from jaxtyping import Array, Float, Num, PyTree
 
 from hpejax import body as bodies
 from hpejax import datasets, geometry
-from hpejax.body.loading import load_as
+from hpejax.body.loading import by_name
 from hpejax.datasets.recordings import letterbox
 from hpejax.errors import require
 from hpejax.formats import Recording
 from hpejax.formats.files import PathLike
 from hpejax.formats.reading import parse_size
+from hpejax.options import focal_length
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons.body_trees import SMPL
@@ -56,7 +57,7 @@ class EventPredictor:
         self.module, self.variables = getattr(self._networks, last), model.variables[last]
         self.framing = datasets.Framing(self._networks.bins, self._networks.polarity)
         self._flows = jax.jit(self._networks.flows)
-        self._load_body = functools.cache(functools.partial(load_as, SMPL))
+        self._body = by_name(SMPL, model.spec["body"])
 
     def __call__(
         self,
@@ -105,7 +106,6 @@ class EventPredictor:
     ) -> Track:
         """Follows a recording as its `steps` are asked for; without `start`, only its flow. See `predict`'s flags."""
         require(not start or "shape" in self._variables, "This model has only a FlowNet, so leave out --start.")
-        require(focal is None or 1 < focal < 1e6, f"--focal is in pixels, and cannot be {focal}.")
         recording, step = datasets.open_recording(source, **reading), round(1e6 * self._spec["events"]["step_seconds"])
         first = recording.first if recording.first_frame is None else recording.first_frame.t
         edges = range(first, recording.last + step // 2, step)
@@ -114,7 +114,7 @@ class EventPredictor:
             f"{source}: it lasts {(recording.last - first) / 1e6:.3g} s, but must last from one to {_MOST_STEPS:,} of "
             f"this model's steps of {step / 1e6:.3g} s. If that is not its length, give --time_unit.",
         )
-        camera = Camera(recording.size, focal or self._spec["focal_per_side"] * max(recording.size))
+        camera = Camera(recording.size, focal_length(focal, self._spec["focal_per_side"] * max(recording.size)))
         if not start:
             return Track(self._steps(recording, edges, None, None), edges, camera, None, None)
         if not focal:
@@ -146,9 +146,6 @@ class EventPredictor:
         require(events["size"] or data.kind_of(path) == "recording", f"{path}: this FlowNet is scored on recordings.")
         examples = data.for_testing(path, subjects or test["subjects"], test["clips"], model, events, start, **reading)
         return scoring.report(self._networks, self._variables, scored, examples)
-
-    def _body(self, name: str | None) -> bodies.Body:
-        return self._load_body(name or self._spec["body"])
 
     def _steps(
         self, recording: Recording, edges: range, body: bodies.Body | None, start: Start | None

@@ -13,14 +13,12 @@ from hpejax import devices, geometry, losses
 from hpejax.datasets import Lazy, Rows
 from hpejax.ops.randomness import choose, uniforms
 from hpejax.protocols import Loss
-from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import SMPL
 from hpejax.tasks.eventhpe.examples import Clip
 from hpejax.tasks.eventhpe.networks import Networks, Start
 
 _MOST_KEPT_BYTES = 2**31
 _COHERENCE_THRESHOLD = 4 / 256  # Of the image's side.
-_TWINS = list(Skeleton.from_names(SMPL.joints).mirror)
 
 
 class Clips:
@@ -59,7 +57,7 @@ def _flipped(key: PRNGKeyArray, clips: Clip, networks: Networks) -> Clip:
     right = networks.shrink * clips.events.shape[3] - 1
     mirrored = clips._replace(
         events=clips.events[:, :, :, ::-1] * np.array([*[1] * networks.bins, -1, 1], np.float32),
-        pose=clips.pose[:, :, _TWINS] * np.array([1, -1, -1], np.float32),
+        pose=clips.pose[:, :, SMPL.mirror] * np.array([1, -1, -1], np.float32),
         translation=clips.translation * np.array([-1, 1, 1], np.float32),
         center=clips.center * np.array([-1, 1], np.float32) + np.array([right, 0], np.float32),
     )

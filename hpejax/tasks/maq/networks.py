@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from hpejax import body as bodies
 from hpejax import geometry
 from hpejax.arrays import safe_unit
-from hpejax.devices import dtype_named
+from hpejax.devices import dtype_of
 from hpejax.errors import require
 from hpejax.models.backbones import make_backbone, standardized
 from hpejax.models.initializing import initial_variables
@@ -75,7 +75,7 @@ class Network:
         require(
             model["width"] > 4 and not model["width"] % model["heads"], "--config.model.heads must divide its width."
         )
-        (width, height), dtype = video["size"], dtype_named(model["dtype"])
+        (width, height), dtype = video["size"], dtype_of(model)
         module = MotionQueries(
             make_backbone(backbone, (height, width)).clone(dtype=dtype),
             queries=model["queries"],

@@ -18,12 +18,10 @@ from hpejax.ops import peaks
 from hpejax.ops.colors import recolored
 from hpejax.ops.randomness import choose
 from hpejax.protocols import Loss
-from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import BODY_JOINTS, SMPLX
 from hpejax.tasks.maq.clips import Clip, Labels, Lens
 from hpejax.tasks.maq.networks import MAPPED_JOINTS, Network, project
 
-_TWINS = list(Skeleton.from_names(SMPLX.joints).mirror)
 _TARGET_CELLS = 0.55
 _CONFIDENCE_COST = 0.05  # In heights of the image: how far off a sure query may be, and still be preferred.
 _JOINT_WEIGHTS = np.where(np.arange(len(SMPLX.joints)) < BODY_JOINTS, 1, 0.1).astype(np.float32)
@@ -119,8 +117,8 @@ def flipped(key: PRNGKeyArray, clips: Clip) -> Clip:
         Labels(
             truth.visible,
             truth.boxes[..., [2, 1, 0, 3]] * np.array([-1, 1, -1, 1]) + np.array([right, 0, right, 0]),
-            truth.joints[..., _TWINS, :] * np.array([-1, 1, 1]),
-            truth.pose[..., _TWINS, :] * np.array([1, -1, -1]),
+            truth.joints[..., SMPLX.mirror, :] * np.array([-1, 1, 1]),
+            truth.pose[..., SMPLX.mirror, :] * np.array([1, -1, -1]),
             truth.shape,
             truth.expression,
         ),

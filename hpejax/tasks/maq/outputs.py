@@ -13,7 +13,7 @@ from hpejax import devices, viz
 from hpejax.datasets.footage import Footage
 from hpejax.errors import require
 from hpejax.formats import BodyMotion, Poses, video, write_body_motion
-from hpejax.formats.files import PathLike, choose_writer
+from hpejax.formats.files import PathLike, choose_writer, is_vacant
 from hpejax.formats.mot import write_mot
 from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import BODY_JOINTS
@@ -93,8 +93,7 @@ def writer(path: PathLike, footage: Footage) -> Writer:
     """A name with no extension is a new folder, for everything."""
     folder = epath.Path(path)
     if folder.is_dir() or not folder.suffix:
-        is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-        require(is_free, f"--output={path} exists already, and two videos' people must not mix. Name a new folder.")
+        require(is_vacant(folder), f"--output={path} exists, and two videos' people must not mix. Name a new folder.")
         video.check_writable(folder / "overlay.mp4", footage.count)
         return _save_folder
     video.check_writable(path, footage.count)

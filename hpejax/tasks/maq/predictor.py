@@ -13,12 +13,12 @@ from jaxtyping import Array, Float, Num
 
 from hpejax import body as bodies
 from hpejax import devices, hosts
-from hpejax.body.loading import load_as
+from hpejax.body.loading import by_name
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
 from hpejax.formats.files import PathLike, one_or_many
-from hpejax.options import frame_rate
+from hpejax.options import focal_length, frame_rate
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons.body_trees import SMPLX
@@ -46,7 +46,7 @@ class MotionPredictor:
         self.module, self.variables = network.module, model.variables["queries"]
         self.size, self.frames = network.size, network.frames
         self._run = functools.partial(jax.jit(network.__call__), devices.replicated(model.variables))
-        self._load_body = functools.cache(functools.partial(load_as, SMPLX))
+        self._body = by_name(SMPLX, model.spec["body"])
 
     def __call__(
         self,
@@ -81,10 +81,9 @@ class MotionPredictor:
     ) -> outputs.Capture:
         """Everybody in a video, or in a folder of its frames. The options are those of `predict`."""
         footage, model = inputs if isinstance(inputs, Footage) else _opened(inputs, fps), self._body(body)
-        require(focal is None or 0 < focal < 1e6, f"--focal is in pixels and must be positive, not {focal}.")
         first: Any = next(footage.pictures())
         usual, placing = usual_camera(first.size), letterboxed(first, self.size)[1]
-        camera = usual._replace(focal=focal or usual.focal)
+        camera = usual._replace(focal=focal_length(focal, usual.focal))
         lens = placing.lens(Lens(camera.focal, camera.center))
 
         def frames() -> Iterator[Clip]:
@@ -178,9 +177,6 @@ class MotionPredictor:
             return Candidates(*(field[0] for field in jax.device_get(found)))
 
         return track(frames, detect, self.frames, fps, threshold)
-
-    def _body(self, name: str | None) -> bodies.Body:
-        return self._load_body(name or self._spec["body"])
 
 
 def _opened(inputs: PathLike | Sequence[PathLike], fps: Any) -> Footage:

@@ -10,7 +10,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
-from hpejax.devices import dtype_named
+from hpejax.devices import dtype_of
 from hpejax.errors import require, suggestion
 from hpejax.formats import Clip
 from hpejax.models import C3D, X3D, Recognizer, RGBPose, SlowOnly
@@ -115,7 +115,7 @@ class Stream:
 
 def _module(spec: Mapping[str, Any], stream: str) -> nn.Module:
     model, rgb, classes = spec["model"], spec["rgb"], len(spec["classes"])
-    kind, dropout, dtype = model["backbone"], model["dropout"], dtype_named(model.get("dtype", "float32"))
+    kind, dropout, dtype = model["backbone"], model["dropout"], dtype_of(model)
     require(kind in BACKBONES, f"--config.model.backbone cannot be {kind}. {suggestion(kind, BACKBONES)}")
     require(0 <= dropout < 1, "--config.model.dropout must be at least 0 and under 1.")
     for name in ("model", "rgb"):
