@@ -80,7 +80,7 @@ def main(_: list[str]) -> None:
         world = staged(joints[rows], clip, np.random.default_rng(seed))
         in_camera = filmed(world, clip, frame / _FPS, views, static, seed)
         keypoints = synthetic.detect(
-            jax.random.key(100 + seed), in_camera, synthetic.SKELETON, synthetic.DetectorNoise()
+            jax.random.key(100 + seed), jax.device_put(in_camera), synthetic.SKELETON, synthetic.DetectorNoise()
         )
         formats.Poses(
             np.asarray(keypoints),

@@ -12,6 +12,7 @@ from flax import linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from hpejax.models import winograd
 from hpejax.models.linear import matmul
 from hpejax.models.normalization import BatchNorm
 from hpejax.models.platforms import by_platform, fenced
@@ -56,13 +57,17 @@ def convolve_on_cpu(x: Array, kernel: Array, strides: Sizes) -> Array:
         each = jnp.split(_pointwise(x, jnp.concatenate(list(kernel[:, 0, 0]), axis=-1)), len(kernel), axis=-1)
         return functools.reduce(operator.add, (list(_shifted(y, window, strides))[k] for k, y in enumerate(each)))
     if len(window) == 2:
-        return convolve_natively(x, kernel, strides)
+        return (
+            winograd.convolve(x, kernel)
+            if winograd.suits(x, kernel, strides)
+            else convolve_natively(x, kernel, strides)
+        )
     # Neighbouring frames become channels, and time joins the batch.
     frames = jnp.concatenate(list(_shifted(x, (window[0], 1, 1), (strides[0], 1, 1))), axis=-1)
     kernel = jnp.concatenate(list(kernel), axis=-2)
 
     def frame_by_frame(part: Array) -> Array:
-        y = convolve_natively(part.reshape(-1, *part.shape[2:]), kernel, strides[1:])
+        y = convolve_on_cpu(part.reshape(-1, *part.shape[2:]), kernel, strides[1:])
         return y.reshape(*part.shape[:2], *y.shape[1:])
 
     parts = min(math.ceil(math.prod(frames.shape[:-1]) / _CACHED_PLACES), frames.shape[1], _MOST_PARTS)

@@ -10,22 +10,25 @@ from jaxtyping import Array, Float
 
 from hpejax.models.platforms import fenced
 
+_TALL = 4096  # With more rows, transposing them costs more than the faster product saves.
+
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def matmul(x: Float[Array, "N I"], kernel: Float[Array, "I O"], dtype: DTypeLike) -> Float[Array, "N O"]:
+def matmul(x: Float[Array, "*batch N I"], kernel: Float[Array, "*batch I O"], dtype: DTypeLike) -> Array:
     """Autodiff would multiply a float32 cotangent, which forgoes the fast kernels for two of the three products."""
     return _product(x.astype(dtype), kernel.astype(dtype))
 
 
-def _product(left: Array, right: Array, axis: int = 0) -> Array:
-    return fenced(jax.lax.dot_general(left, right, (((1,), (axis,)), ((), ())), preferred_element_type=jnp.float32))
+def _product(left: Array, right: Array, axes: str = "...ni,...io->...no") -> Array:
+    return fenced(jnp.einsum(axes, left, right, preferred_element_type=jnp.float32))
 
 
 def _transposed(matrix: Array) -> Array:
     """Not folded into a product, as a CPU has no bfloat16 kernel for a transposed left side."""
+    turned = matrix.mT.astype(jnp.float32)
     if jax.device_count() > 1:  # Flattening it would gather its rows from all devices.
-        return matrix.T.astype(jnp.float32)
-    return fenced(matrix.T.astype(jnp.float32).ravel()).reshape(matrix.shape[::-1])
+        return turned
+    return fenced(turned.ravel()).reshape(turned.shape)
 
 
 def _forward(x: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:
@@ -35,11 +38,13 @@ def _forward(x: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, tuple[Ar
 
 def _backward(dtype: DTypeLike, operands: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     (x, kernel), cotangent = operands, cotangent.astype(dtype)
-    if x.shape[1] <= cotangent.shape[1]:
+    if dtype == jnp.float32 and x.shape[-2] > _TALL:
+        for_kernel = _product(x, cotangent, "...ni,...no->...io")
+    elif x.shape[-1] <= cotangent.shape[-1]:
         for_kernel = _product(_transposed(x).astype(dtype), cotangent)
     else:
         for_kernel = _transposed(_product(_transposed(cotangent).astype(dtype), x))
-    return _product(cotangent, kernel, axis=1), for_kernel
+    return _product(cotangent, kernel, "...no,...io->...ni"), for_kernel
 
 
 matmul.defvjp(_forward, _backward)

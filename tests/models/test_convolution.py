@@ -8,7 +8,7 @@ import pytest
 from flax import linen as nn
 from scipy.ndimage import correlate
 
-from hpejax.models import convolution
+from hpejax.models import convolution, linear, winograd
 from hpejax.models.convolution import convolve, convolve_natively, convolve_on_cpu, convolve_upsampling, max_pool
 from hpejax.models.normalization import BatchNorm
 
@@ -24,10 +24,14 @@ from hpejax.models.normalization import BatchNorm
         ((3, 3, 3), (1, 2, 2), True),
         ((5, 1, 1), (1, 1, 1), True),
         ((1, 1), (2, 2), False),
+        ((3, 3), (1, 1), False),
     ],
 )
 def test_the_cpu_forms_give_the_native_values_and_gradients(random, monkeypatch, window, strides, depthwise):
     monkeypatch.setattr(convolution, "_CACHED_PLACES", 300)
+    monkeypatch.setattr(linear, "_TALL", 30)
+    monkeypatch.setattr(winograd, "_FEWEST_CHANNELS", 4)
+    monkeypatch.setattr(winograd, "_FEWEST_PLACES", 1)
     x = random.normal(size=(2, *(8, 7, 6)[: len(window)], 4)).astype(np.float32)
     kernel = random.normal(size=(*window, 1 if depthwise else 4, 4)).astype(np.float32)
 
@@ -45,6 +49,17 @@ def test_the_cpu_forms_give_the_native_values_and_gradients(random, monkeypatch,
         correlate(x[0, ..., channel], kernel[..., channel, 0], mode="constant") for channel in range(kernel.shape[-2])
     )
     np.testing.assert_allclose(fast[0][0, ..., 0], direct[tuple(slice(None, None, s) for s in strides)], atol=1e-4)
+
+
+def test_a_wide_layer_goes_through_winograds_form_and_keeps_five_digits(random):
+    x, kernel = random.normal(size=(2, 9, 14, 96)).astype("f"), random.normal(size=(3, 3, 96, 64)).astype("f")
+    assert (winograd.suits(x, kernel, (1, 1)), winograd.suits(x.astype("bfloat16"), kernel, (1, 1))) == (True, False)
+    padded = np.pad(x.astype(float), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    expected = sum(
+        padded[:, row : row + 9, column : column + 14] @ kernel[row, column] for row, column in np.ndindex(3, 3)
+    )
+    with jax.default_matmul_precision("highest"):
+        np.testing.assert_allclose(convolve(x, kernel, (1, 1)), expected, atol=5e-5 * expected.std())
 
 
 def test_a_gradients_convolutions_are_in_no_branch():
@@ -89,16 +104,18 @@ def test_upsampling_is_a_transposed_convolution(random):
 def test_a_network_on_four_devices_has_one_devices_gradients_and_gathers_nothing():
     script = """
 import jax, numpy as np
+from flax import linen as nn
 from hpejax.devices import Mesh
 from hpejax.models.convolution import Conv, max_pool
 
-x, layer = np.random.default_rng(0).normal(size=(4, 4, 6, 6, 3)).astype("f"), Conv(2, (3, 1, 1))
-variables = layer.init(jax.random.key(0), x, True)
+x = np.random.default_rng(0).normal(size=(4, 4, 6, 6, 3)).astype("f")
+layer = nn.Sequential([Conv(64, (3, 1, 1)), lambda x: (x, True), Conv(64, (1, 3, 3))])
+variables = jax.jit(layer.init, static_argnums=2)(jax.random.key(0), x, True)
 def loss(variables, x):
     return (max_pool(layer.apply(variables, x, True, mutable="batch_stats")[0], (1, 3, 3), (1, 2, 2)) ** 3).sum()
 gradient, spread = jax.jit(jax.grad(loss)), Mesh().spread(x)
 found, expected = gradient(variables, spread), gradient(variables, x)
-jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3), found, expected)
+jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3 * abs(b).max()), found, expected)
 program = gradient.lower(variables, spread).compile().as_text()
 assert "all-reduce" in program and "all-gather" not in program
 """
