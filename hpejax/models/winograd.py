@@ -4,6 +4,7 @@ Convolving is multiplying polynomials. So each 6 x 6 patch and the kernel are ev
 multiplied point by point, and turned back into a 4 x 4 tile of results.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -26,9 +27,11 @@ _OF_PATCHES, _OF_KERNELS, _TO_TILES = (
 
 
 def suits(x: Float[Array, "B H W I"], kernel: Float[Array, "... I O"], strides: tuple[int, ...]) -> bool:
-    """It loses about a digit, which bfloat16 cannot spare."""
+    """It loses a digit, which bfloat16 cannot spare. And several devices would exchange gradients of 6 x 6 kernels."""
+    if (kernel.shape[:2], strides, x.dtype, jax.device_count()) != ((3, 3), (1, 1), jnp.float32, 1):
+        return False
     is_large = min(kernel.shape[-2:]) >= _FEWEST_CHANNELS and x.size // x.shape[-1] >= _FEWEST_PLACES
-    return is_large and min(x.shape[1:3]) > 2 and (kernel.shape[:2], strides, x.dtype) == ((3, 3), (1, 1), jnp.float32)
+    return is_large and min(x.shape[1:3]) > 2
 
 
 def convolve(x: Float[Array, "B H W I"], kernel: Float[Array, "3 3 I O"]) -> Float[Array, "B H W O"]:
