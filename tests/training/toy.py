@@ -4,6 +4,7 @@ import dataclasses
 import os
 import resource
 import runpy
+import sys
 import time
 from pathlib import Path
 
@@ -88,7 +89,9 @@ if __name__ == "__main__":
     task.unequal_tests = "UNEQUAL_TESTS" in os.environ
     if largest := int(os.environ.get("LARGEST_FILE", 0)):
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 1e9)  # It would cut the shared entries short.
+        # The limit would cut the entries of shared caches short.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 1e9)
+        sys.dont_write_bytecode = True
     methods.make_task = lambda config: task
     try:
         runpy.run_module("hpejax.launch", run_name="__main__", alter_sys=True)

@@ -93,7 +93,10 @@ def writer(path: PathLike, footage: Footage) -> Writer:
     """A name with no extension is a new folder, for everything."""
     folder = epath.Path(path)
     if folder.is_dir() or not folder.suffix:
-        require(is_vacant(folder), f"--output={path} exists, and two videos' people must not mix. Name a new folder.")
+        require(
+            is_vacant(folder),
+            f"--output={path} exists already, and two videos' people must not mix. Name a new folder.",
+        )
         video.check_writable(folder / "overlay.mp4", footage.count)
         return _save_folder
     video.check_writable(path, footage.count)
