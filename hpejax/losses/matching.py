@@ -24,26 +24,29 @@ def _match(cost: Float[Array, "Q P"], present: Bool[Array, " P"]) -> Int[Array, 
     queries, targets = cost.shape
     if not queries or not targets:
         return jnp.full(targets, -1)
-    cost = jnp.where(present, jax.lax.stop_gradient(cost), 0)
-    largest = jnp.max(jnp.abs(cost), where=jnp.isfinite(cost), initial=0)
+    cost = jnp.where(present, jax.lax.stop_gradient(cost), 0).T
+    largest = jnp.where(jnp.isfinite(cost), jnp.abs(cost), 0).max(axis=0).max()  # A CPU is slower over both at once.
     forbidden = 2 * min(queries, targets) + 1  # Outweighs a whole matching of costs within 1.
-    cost = jnp.nan_to_num(cost / jnp.where(largest > 0, largest, 1), nan=forbidden, posinf=forbidden, neginf=-forbidden)
+    cost /= jnp.where(largest > 0, largest, 1)
+    cost = jnp.where(cost < forbidden, jnp.maximum(cost, -forbidden), forbidden)
     # Spare queries of cost 0 take the targets that are left over.
-    cost = jnp.pad(cost.T, ((0, 0), (0, max(targets - queries, 0))))
-    usable = jnp.arange(cost.shape[1]) < jnp.maximum(queries, jnp.sum(present))
+    cost = jnp.pad(cost, ((0, 0), (0, max(targets - queries, 0))))
+    usable = jnp.arange(cost.shape[1]) < (jnp.maximum(queries, jnp.sum(present)) if targets > queries else queries)
 
     # Each target asks for its cheapest query. Only those that lose it to another need a search, and they are few.
     order, cheapest = jnp.arange(targets), jnp.argmin(jnp.where(usable, cost, jnp.inf), axis=1)
-    owners = jnp.full(cost.shape[1], -1).at[cheapest].max(jnp.where(present, order, -1))
+    asking = jnp.where(present, order, -1)[:, None]
+    owners = jnp.where(cheapest[:, None] == jnp.arange(cost.shape[1]), asking, -1).max(axis=0)
+    losers = present & ((cheapest[:, None] == cheapest) & (asking > order)).any(axis=0)
 
     def add(state: tuple[Array, ...]) -> tuple[Array, ...]:
         waiting, owners, prices = state
         target = jnp.max(jnp.where(waiting, order, -1))  # In a batch, those that are done keep passing through here.
         return waiting & (order != target), *_augment(cost, usable, target, owners, prices)
 
-    start: tuple[Array, ...] = (present & (owners[cheapest] != order), owners, jnp.zeros_like(cost[0]))
-    _, owners, _ = jax.lax.while_loop(lambda state: state[0].any(), add, start)
-    return jnp.max(jnp.where(owners[:queries] == order[:, None], jnp.arange(queries), -1), axis=1)
+    start: tuple[Array, ...] = (losers, owners, jnp.zeros_like(cost[0]))
+    owners = jax.lax.while_loop(lambda state: state[0].any(), add, start)[1][:queries]
+    return jnp.full(targets, -1).at[jnp.where(owners < 0, targets, owners)].set(jnp.arange(queries), mode="drop")
 
 
 def _augment(
