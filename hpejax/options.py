@@ -29,9 +29,8 @@ FPS = Option(
 )
 
 
-def focal_length(given: float | None, usual: float) -> float:
+def check_focal(given: float | None) -> None:
     require(given is None or 1 < given < 1e6, f"--focal is in pixels, and cannot be {given}.")
-    return given or usual
 
 
 def frame_rates(fps: float | Sequence[float | str]) -> list[float]:

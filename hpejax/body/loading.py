@@ -46,7 +46,8 @@ def load_as(tree: BodyTree, name: str) -> Body:
 
 def by_name(tree: BodyTree, usual: str) -> Callable[[str | None], Body]:
     """For a stored model: the body that a call names, or else its usual one. Each is read once, when first needed."""
-    return functools.cache(lambda name: load_as(tree, name or usual))
+    read = functools.cache(functools.partial(load_as, tree))
+    return lambda name: read(name or usual)
 
 
 def _build(tree: BodyTree, arrays: Mapping[str, Any]) -> Body:

@@ -14,7 +14,9 @@ _TALL = 4096  # With more rows, transposing them costs more than the faster prod
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def matmul(x: Float[Array, "*batch N I"], kernel: Float[Array, "*batch I O"], dtype: DTypeLike) -> Array:
+def matmul(
+    x: Float[Array, "*batch N I"], kernel: Float[Array, "*batch I O"], dtype: DTypeLike
+) -> Float[Array, "*batch N O"]:
     """Autodiff would multiply a float32 cotangent, which forgoes the fast kernels for two of the three products."""
     return _product(x.astype(dtype), kernel.astype(dtype))
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from hpejax.models.linear import matmul
 
 _TILE, _PATCH = 4, 6
-_POINTS = (0, 1, -1, 2, -0.5)  # And infinity. These lose the fewest digits.
+_POINTS = (0, 1, -1, 2, -0.5)  # And infinity. Small points keep the rounding small.
 _FEWEST_CHANNELS, _FEWEST_PLACES = 64, 128  # With fewer, the transforms cost more than they save.
 
 

@@ -104,18 +104,16 @@ def test_upsampling_is_a_transposed_convolution(random):
 def test_a_network_on_four_devices_has_one_devices_gradients_and_gathers_nothing():
     script = """
 import jax, numpy as np
-from flax import linen as nn
 from hpejax.devices import Mesh
 from hpejax.models.convolution import Conv, max_pool
 
-x = np.random.default_rng(0).normal(size=(4, 4, 6, 6, 3)).astype("f")
-layer = nn.Sequential([Conv(64, (3, 1, 1)), lambda x: (x, True), Conv(64, (1, 3, 3))])
-variables = jax.jit(layer.init, static_argnums=2)(jax.random.key(0), x, True)
+x, layer = np.random.default_rng(0).normal(size=(4, 4, 6, 6, 3)).astype("f"), Conv(2, (3, 1, 1))
+variables = layer.init(jax.random.key(0), x, True)
 def loss(variables, x):
     return (max_pool(layer.apply(variables, x, True, mutable="batch_stats")[0], (1, 3, 3), (1, 2, 2)) ** 3).sum()
 gradient, spread = jax.jit(jax.grad(loss)), Mesh().spread(x)
 found, expected = gradient(variables, spread), gradient(variables, x)
-jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3 * abs(b).max()), found, expected)
+jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3), found, expected)
 program = gradient.lower(variables, spread).compile().as_text()
 assert "all-reduce" in program and "all-gather" not in program
 """

@@ -19,7 +19,7 @@ from hpejax.errors import require
 from hpejax.formats import Recording
 from hpejax.formats.files import PathLike
 from hpejax.formats.reading import parse_size
-from hpejax.options import focal_length
+from hpejax.options import check_focal
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons.body_trees import SMPL
@@ -106,6 +106,7 @@ class EventPredictor:
     ) -> Track:
         """Follows a recording as its `steps` are asked for; without `start`, only its flow. See `predict`'s flags."""
         require(not start or "shape" in self._variables, "This model has only a FlowNet, so leave out --start.")
+        check_focal(focal)
         recording, step = datasets.open_recording(source, **reading), round(1e6 * self._spec["events"]["step_seconds"])
         first = recording.first if recording.first_frame is None else recording.first_frame.t
         edges = range(first, recording.last + step // 2, step)
@@ -114,7 +115,7 @@ class EventPredictor:
             f"{source}: it lasts {(recording.last - first) / 1e6:.3g} s, but must last from one to {_MOST_STEPS:,} of "
             f"this model's steps of {step / 1e6:.3g} s. If that is not its length, give --time_unit.",
         )
-        camera = Camera(recording.size, focal_length(focal, self._spec["focal_per_side"] * max(recording.size)))
+        camera = Camera(recording.size, focal or self._spec["focal_per_side"] * max(recording.size))
         if not start:
             return Track(self._steps(recording, edges, None, None), edges, camera, None, None)
         if not focal:

@@ -18,7 +18,7 @@ from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
 from hpejax.formats.files import PathLike, one_or_many
-from hpejax.options import focal_length, frame_rate
+from hpejax.options import check_focal, frame_rate
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons.body_trees import SMPLX
@@ -80,10 +80,11 @@ class MotionPredictor:
         threshold: float | None = None,
     ) -> outputs.Capture:
         """Everybody in a video, or in a folder of its frames. The options are those of `predict`."""
+        check_focal(focal)
         footage, model = inputs if isinstance(inputs, Footage) else _opened(inputs, fps), self._body(body)
         first: Any = next(footage.pictures())
         usual, placing = usual_camera(first.size), letterboxed(first, self.size)[1]
-        camera = usual._replace(focal=focal_length(focal, usual.focal))
+        camera = usual._replace(focal=focal or usual.focal)
         lens = placing.lens(Lens(camera.focal, camera.center))
 
         def frames() -> Iterator[Clip]:
