@@ -3,13 +3,14 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import jaxtyping
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Scalar = float | Float[Array, ""]
@@ -18,8 +19,8 @@ Scalar = float | Float[Array, ""]
 def array_function(function: Function) -> Function:
     """Jits a function and holds its arguments to their annotations.
 
-    An argument of the wrong shape is refused by name. `Float` arguments are promoted to at least float32 and
-    matrix products run at full precision, whatever the caller's networks use. Arguments that are
+    An argument of the wrong shape is refused by name. `Float` arguments are promoted to one type of at least
+    float32, which the results keep, and matrix products run at full precision. Arguments that are
     annotated as neither arrays nor pytrees are static. The checks happen while tracing, so a compiled call
     pays nothing.
     """
@@ -34,23 +35,23 @@ def array_function(function: Function) -> Function:
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         arguments = signature.bind(*args, **kwargs).arguments
+        arrays = {name: jnp.asarray(arguments[name]) for name in array_types if arguments.get(name) is not None}
+        floats = [name for name in arrays if "float32" in array_types[name].dtypes]
+        dtype = _float_type([arrays[name] for name in floats])
         accepted = ""
         with jaxtyping.jaxtyped("context"):
-            for name, array_type in array_types.items():
-                if arguments.get(name) is None:
-                    continue
-                value = jnp.asarray(arguments[name])
-                if "float32" in array_type.dtypes:
-                    value = value.astype(jnp.promote_types(value.dtype, jnp.float32))
-                if not isinstance(value, array_type):
+            for name, value in arrays.items():
+                arguments[name] = value.astype(dtype) if name in floats else value
+                if not isinstance(arguments[name], array_types[name]):
                     raise ValueError(
-                        f"{function.__name__}: `{name}` must be {array_type.__name__}, "
-                        f"but is {value.dtype} of shape {value.shape}{accepted}"
+                        f"{function.__name__}: `{name}` must be {array_types[name].__name__}, "
+                        f"but is {arguments[name].dtype} of shape {value.shape}{accepted}"
                     )
-                arguments[name] = value
                 accepted += f"; `{name}` has shape {value.shape}"
         with jax.default_matmul_precision("highest"):
-            return function(**arguments)
+            result = function(**arguments)
+        # With x64 on, any constant in the function would otherwise widen a float32 result.
+        return jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf, result)
 
     static = [
         name
@@ -58,6 +59,27 @@ def array_function(function: Function) -> Function:
         if name not in array_types and not _is_pytree_class(parameter.annotation)
     ]
     return typing.cast(Function, jax.jit(checked, static_argnames=static))
+
+
+def _float_type(arrays: Sequence[Array]) -> np.dtype:
+    """At least float32. Python numbers count only where there is nothing else."""
+    typed = [array for array in arrays if not array.weak_type]
+    return jnp.result_type(jnp.float32, *(array.dtype for array in typed or arrays))
+
+
+def joint_indices(name: str, indices: Sequence[Any], joints: int) -> Int[np.ndarray, "..."]:
+    """Static indices as an array. JAX itself would clamp one that is out of range to the last joint."""
+    array = np.asarray(indices)
+    if array.size and (array.dtype.kind not in "iu" or array.min() < -joints or array.max() >= joints):
+        raise ValueError(f"`{name}` must hold indices of the {joints} joints, but is {indices}")
+    return array.astype(int)
+
+
+def limb_indices(limbs: Sequence[tuple[int, int]], joints: int) -> Int[np.ndarray, "L 2"]:
+    array = joint_indices("limbs", limbs, joints)
+    if array.shape[1:] != (2,):
+        raise ValueError(f"`limbs` must hold one or more pairs of joints, but is {limbs}")
+    return array
 
 
 def _is_pytree_class(annotation: Any) -> bool:

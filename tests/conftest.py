@@ -23,6 +23,9 @@ def pytest_configure():
     flags = ["backend_optimization_level=1", "llvm_disable_expensive_passes", "cpu_parallel_codegen_split_count=1"]
     flags += ["cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))  # A flag that is gone would abort.
     os.environ.setdefault("XLA_FLAGS", " ".join(f"--xla_{flag}" for flag in flags))
+    # The oracles are exact, and an accelerator's float32 products keep only three digits by default.
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+    jax.config.update("jax_default_matmul_precision", "highest")
 
 
 @pytest.fixture(autouse=True)

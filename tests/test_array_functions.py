@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 from scipy.spatial.transform import Rotation
@@ -200,6 +201,113 @@ def test_float32_gradients_match_finite_differences_in_float64(case, random):
         )
     slope = sum(np.sum(np.asarray(gradient[name]) * direction[name]) for name in inputs)
     assert slope == pytest.approx((after - before) / 2e-6, rel=2e-3, abs=1e-3)
+
+
+def float_inputs(case):
+    return {name: array for name, array in case.arrays.items() if array.dtype.kind == "f"}
+
+
+def float_results(case, inputs):
+    return [leaf for leaf in jax.tree.leaves(case(case.arrays | inputs)) if leaf.dtype.kind == "f"]
+
+
+# Zeros that put a division by zero into the formula itself.
+SINGULAR = {"project_pinhole": {"points"}, "unproject_pinhole": {"focal"}, "residual_log_likelihood": {"scale"}}
+SINGULAR |= {"crop_keypoints": {"box"}, "to_box": {"box"}}
+
+
+def test_values_and_gradients_are_finite_at_zeros_ties_and_any_scale(case, random):
+    if "iterations" in case.options:
+        pytest.skip("an iterative solver")
+    inputs = float_inputs(case)
+    free = [name for name in inputs if name not in SINGULAR.get(case.function.__name__, ())]
+    edges = [inputs | {name: 0 * inputs[name]} for name in free]
+    edges.append(inputs | {name: 0 * inputs[name] for name in free})
+    edges.append({name: np.ones_like(array) for name, array in inputs.items()} | {"box": inputs.get("box")})
+    edges += [inputs | {b: inputs[a]} for a in free for b in free if inputs[a].shape == inputs[b].shape]
+    edges += [{name: x * np.float32(10 ** random.uniform(-3, 3)) for name, x in inputs.items()} for _ in range(5)]
+    total = jax.jit(jax.value_and_grad(lambda x: sum((leaf.sum() for leaf in float_results(case, x)), 0.0)))
+    for number, edge in enumerate(edges):
+        results = total({name: edge[name] for name in inputs})
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results)), number
+
+
+@pytest.mark.parametrize("dtype", [jax.numpy.bfloat16, np.float32, np.float64])
+def test_results_keep_the_inputs_type_with_x64_on(case, dtype):
+    inputs = {name: array.astype(dtype) for name, array in float_inputs(case).items()}
+    with jax.enable_x64():
+        results = jax.eval_shape(lambda inputs: float_results(case, inputs), inputs)
+    assert {leaf.dtype for leaf in results} <= {np.dtype("float64" if dtype == np.float64 else "float32")}
+
+
+# Where the reference gives NaN a meaning: a missing joint, a wrong estimate, a forbidden pair.
+MEANT = {"bipartite_match", "has_pose", "subject_box", "fit_3d", "fit_2d"}
+MEANT_INPUTS = {("pcp", "predicted"), ("detected_joints", "predicted"), ("center_points", "confidence")}
+
+
+def test_nan_is_not_hidden_and_stays_in_its_row(case):
+    if case.function.__name__ in MEANT:
+        pytest.skip("NaN has a meaning here")
+    expected = float_results(case, {})
+    for name, array in float_inputs(case).items():
+        spoilt = array.copy()
+        spoilt[0] = np.nan
+        results = float_results(case, {name: spoilt})
+        assert_alike([leaf[1] for leaf in results], [leaf[1] for leaf in expected])
+        if (case.function.__name__, name) not in MEANT_INPUTS:
+            assert not all(np.isfinite(leaf[0]).all() for leaf in results), name
+
+
+@pytest.mark.parametrize("draw", [ops.joint_heatmaps, ops.limb_heatmaps], ids=["joints", "limbs"])
+def test_a_nan_coordinate_shows_in_its_heatmap_unless_the_joint_is_missing(draw):
+    keypoints = np.float32([[[[1, 1, 1], [2, 2, 1], [np.nan, 2, confidence]]] for confidence in (1, 0)])
+    maps = draw(keypoints, **EXAMPLES[draw][1])
+    assert np.isnan(maps[0, ..., -1]).all()
+    assert np.isfinite(maps[0, ..., :-1]).all()
+    assert not maps[1, ..., -1].any()
+
+
+def test_an_index_out_of_range_is_refused_by_name(case):
+    wrong = {"root": (99,), "limbs": ((0, 1), (1, 99)), "mirror": (0, 1, 99), "parents": (-1, 0, 1, 99)}
+    for name in wrong.keys() & inspect.signature(case.function).parameters.keys():
+        with pytest.raises(ValueError, match=f"`{name}`"):
+            case.function(**case.arrays, **case.options | {name: wrong[name]})
+
+
+@pytest.mark.parametrize("align", ["root", "scale", "similarity"])
+def test_mpjpe_has_a_finite_gradient_with_unlabelled_joints(align):
+    target = normal(5, 3)
+    target[0, :, 3] = target[1, :, 0] = np.nan
+    gradient = jax.grad(lambda x: metrics.mpjpe(metrics.joint_errors(x, target, align=align)).sum())(normal(5, 3))
+    assert np.isfinite(gradient).all()
+    assert np.abs(gradient).max() > 0
+
+
+def test_degenerate_directions_still_give_rotations(random):
+    first = random.normal(size=(200, 3))
+    nearly = first + 10 ** random.uniform(-9, -2, (200, 1)) * random.normal(size=(200, 3))
+    pairs = [(first, nearly), (first, -2 * first), (first, 0 * first), (0 * first, first), (np.eye(3), np.eye(3))]
+    ahead = np.float32([[0, -2, 0], [0, 3, 0], [0, 0, 0], [1e-7, -2, 0]])
+    cameras = geometry.look_at(np.zeros(3), ahead)
+    rotations = np.concatenate([cameras, *(geometry.rotation_from_6d(np.hstack(pair)) for pair in pairs)])
+    np.testing.assert_allclose(rotations @ rotations.mT, np.broadcast_to(np.eye(3), rotations.shape), atol=1e-5)
+    np.testing.assert_allclose(np.linalg.det(rotations), 1, atol=1e-5)
+    np.testing.assert_allclose(cameras[0], [[1, 0, 0], [0, 0, 1], [0, -1, 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize(("convert", "size"), [(geometry.rotation_from_6d, 6), (geometry.rotation_from_quaternion, 4)])
+def test_a_zero_initialised_head_learns_a_rotation(convert, size):
+    target = Rotation.from_rotvec([0.3, -1.0, 0.5]).as_matrix()
+    loss = jax.jit(jax.value_and_grad(lambda x: losses.so3_geodesic_squared(convert(x), target)))
+    head = np.zeros(size, np.float32)
+    np.testing.assert_array_equal(convert(head), np.eye(3))
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.03, 300))
+    state = optimizer.init(head)
+    for _ in range(300):
+        value, gradient = loss(head)
+        update, state = optimizer.update(gradient, state)
+        head = head + update
+    assert value < 1e-4
 
 
 def test_the_reference_lists_it(case):

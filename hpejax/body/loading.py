@@ -65,7 +65,7 @@ def _build(tree: BodyTree, arrays: Mapping[str, Any]) -> Body:
         faces=arrays["f"],
         landmarks=mesh.select(vertices),
         landmark_mix=jnp.asarray(mix),
-        hand_components=_both_hands(arrays, "components", (-1, 15, 3)) if tree is SMPLX else None,
+        hand_components=_both_hands(arrays, "components", (1, -1, 15, 3)) if tree is SMPLX else None,
         hand_mean=_both_hands(arrays, "mean", (15, 3)) if tree is SMPLX else None,
         joint_names=tree.joints,
         parents=tree.parents,
@@ -77,7 +77,7 @@ def _build(tree: BodyTree, arrays: Mapping[str, Any]) -> Body:
 
 def _both_hands(arrays: Mapping[str, np.ndarray], part: str, shape: tuple[int, ...]) -> jax.Array | None:
     keys = [f"hands_{part}{side}" for side in "lr"]
-    return jnp.stack([arrays[key].reshape(shape) for key in keys]) if keys[0] in arrays else None
+    return jnp.concatenate([arrays[key].reshape(shape) for key in keys]) if keys[0] in arrays else None
 
 
 def _extra_joints(

@@ -47,7 +47,7 @@ class Body:
     landmarks: Skin
     landmark_mix: Float[Array, "L N"]
     hand_components: Float[Array, "2 K 15 3"] | None
-    hand_mean: Float[Array, "2 15 3"] | None
+    hand_mean: Float[Array, "30 3"] | None
     joint_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     parents: tuple[int, ...] = dataclasses.field(metadata={"static": True})
     extra_joint_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
@@ -56,6 +56,9 @@ class Body:
 
     def select_vertices(self, indices: Sequence[int] | np.ndarray) -> Self:
         """The same body with only these vertices and no faces, at that share of the cost. Its joints all stay."""
+        count = self.mesh.weights.shape[-1]
+        if not all(-count <= index < count for index in indices):
+            raise ValueError(f"select_vertices: `indices` must be those of the {count} vertices")
         return dataclasses.replace(self, mesh=self.mesh.select(indices), faces=self.faces[:0])
 
     def __repr__(self) -> str:

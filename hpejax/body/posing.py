@@ -107,8 +107,8 @@ def hand_pose(body: Body, coefficients: Float[Array, "*batch 2 K"]) -> Float[Arr
     count, most = coefficients.shape[-1], body.hand_components.shape[1]
     if count > most:
         raise ValueError(f"hand_pose: `coefficients` has {count} for each hand, but this body has {most}")
-    hands = body.hand_mean + jnp.einsum("...hk,hkja->...hja", coefficients, body.hand_components[:, :count])
-    return hands.reshape(*coefficients.shape[:-2], 30, 3)
+    hands = jnp.einsum("...hk,hkja->...hja", coefficients, body.hand_components[:, :count])
+    return body.hand_mean + hands.reshape(*coefficients.shape[:-2], 30, 3)
 
 
 def _blend(coefficients: Float[Array, "*batch K"], basis: Float[Array, "M 3 N"]) -> Float[Array, "*batch 3 N"]:

@@ -56,7 +56,7 @@ class Problem:
         mean, spread, bend = self._prior()
         angles = 3 * len(self.markers.free)
         hinged = np.pad(bend[:angles].reshape(-1, 3).any(axis=1).repeat(3), (0, len(mean) - angles))
-        start = jnp.asarray(mean).at[:3].set(geometry.axis_angle_from_rotation(rotation))
+        start = jnp.asarray(mean, float).at[:3].set(geometry.axis_angle_from_rotation(rotation))
         start = start.at[angles : angles + 3].set(pelvis)
 
         def prior(unknowns: Array, spread: Array) -> tuple[Array, Array, Array]:

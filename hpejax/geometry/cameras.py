@@ -9,7 +9,10 @@ from hpejax.geometry.conversions import rotation_from_6d
 
 @array_function
 def look_at(eye: Float[Array, "*#batch 3"], target: Float[Array, "*#batch 3"]) -> Float[Array, "... 3 3"]:
-    """The `camera_from_world` rotation of a camera at `eye` that faces `target` without roll."""
+    """The `camera_from_world` rotation of a camera at `eye` that faces `target` without roll.
+
+    Looking straight up or down, it has the world's z pointing down the image.
+    """
     forward = target - eye
     down = jnp.broadcast_to(jnp.array([0.0, -1.0, 0.0]), forward.shape)
     forward, down, left = jnp.unstack(rotation_from_6d(jnp.concatenate([forward, down], axis=-1)), axis=-1)

@@ -10,6 +10,9 @@ from hpejax.arrays import array_function, safe_unit
 
 # Below this squared angle the series are exact in float32, and the closed forms' derivatives cancel badly.
 _SERIES_LIMIT = 1e-2
+# Below these, float32 has lost a column's direction, or its angle from the other column.
+_SHORTEST_COLUMN = 1e-9
+_LEAST_SINE = 1e-6
 
 
 @array_function
@@ -30,10 +33,26 @@ def axis_angle_from_rotation(rotation: Float[Array, "*batch 3 3"]) -> Float[Arra
 
 @array_function
 def rotation_from_6d(columns: Float[Array, "*batch 6"]) -> Float[Array, "*batch 3 3"]:
-    """The rotation whose first two columns are these two, made orthonormal by Gram-Schmidt (Zhou et al. 2019)."""
-    first = safe_unit(columns[..., :3])
-    second = columns[..., 3:]
-    second = safe_unit(second - first * jnp.sum(first * second, axis=-1, keepdims=True))
+    """The rotation whose first two columns are these two, made orthonormal by Gram-Schmidt (Zhou et al. 2019).
+
+    A column that gives no direction has a unit vector added. So zeros give the identity, with a gradient that a
+    zero-initialised layer can learn from.
+    """
+
+    def is_short(vector: Array, limit: Array | float) -> Array:
+        return jnp.sum(vector**2, axis=-1, keepdims=True) <= limit
+
+    def across_first(vector: Array) -> Array:
+        return vector - first * jnp.sum(first * vector, axis=-1, keepdims=True)
+
+    x_axis, y_axis, z_axis = jnp.eye(3, dtype=columns.dtype)
+    first, given = columns[..., :3], columns[..., 3:]
+    first = safe_unit(first + is_short(first, _SHORTEST_COLUMN**2) * x_axis)
+    second = across_first(given)
+    limit = _LEAST_SINE**2 * jnp.sum(given**2, axis=-1, keepdims=True) + _SHORTEST_COLUMN**2
+    spare_axis = jnp.where(jnp.abs(first[..., 1:2]) < 0.9, y_axis, z_axis)
+    # The second pass also removes what rounding left of `first`, where the columns are nearly parallel.
+    second = safe_unit(across_first(second + is_short(second, limit) * spare_axis))
     return jnp.stack([first, second, jnp.cross(first, second)], axis=-1)
 
 
@@ -46,7 +65,7 @@ def rotation_to_6d(rotation: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch
 @array_function
 def rotation_from_quaternion(quaternion: Float[Array, "*batch 4"]) -> Float[Array, "*batch 3 3"]:
     """I + 2 w K + 2 K^2, with K = [(x, y, z)]x of the unit quaternion."""
-    unit = safe_unit(quaternion)[..., None, :]
+    unit = _unit_quaternion(quaternion)[..., None, :]
     vector, scalar, identity = unit[..., :3], unit[..., 3:], jnp.eye(3, dtype=unit.dtype)
     squared = jnp.sum(vector**2, axis=-1, keepdims=True)
     return identity + 2 * (scalar * jnp.cross(identity, vector) + vector.mT * vector - squared * identity)
@@ -69,7 +88,7 @@ def quaternion_from_axis_angle(axis_angle: Float[Array, "*batch 3"]) -> Float[Ar
 @array_function
 def axis_angle_from_quaternion(quaternion: Float[Array, "*batch 4"]) -> Float[Array, "*batch 3"]:
     """The inverse of `quaternion_from_axis_angle`, with an angle of at most pi."""
-    unit = safe_unit(jnp.where(quaternion[..., 3:] < 0, -quaternion, quaternion))
+    unit = _unit_quaternion(jnp.where(quaternion[..., 3:] < 0, -quaternion, quaternion))
     vector, scalar = unit[..., :3], unit[..., 3:]
     squared = jnp.sum(vector**2, axis=-1, keepdims=True)
     small = squared < _SERIES_LIMIT
@@ -90,6 +109,12 @@ def quaternion_from_outer_product(outer: Float[Array, "*batch 4 4"]) -> Float[Ar
     longest = jnp.argmax(jnp.diagonal(outer, axis1=-2, axis2=-1), axis=-1)[..., None] == jnp.arange(4)
     quaternion = safe_unit(jnp.sum(outer * longest[..., None], axis=-2))
     return jnp.where(quaternion[..., 3:] < 0, -quaternion, quaternion)
+
+
+def _unit_quaternion(quaternion: Float[Array, "*batch 4"]) -> Float[Array, "*batch 4"]:
+    """Zeros count as the identity, with its gradient."""
+    is_zero = jnp.all(quaternion == 0, axis=-1, keepdims=True)
+    return safe_unit(quaternion + is_zero * jnp.array([0, 0, 0, 1], quaternion.dtype))
 
 
 def _sinc(squared: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -74,8 +74,9 @@ def flow_coherence(
     """
     height, width = flow.shape[-3:-1]
     seen = sample(flow, points)
-    inside = jnp.all((points >= -0.5) & (points <= jnp.array([width, height]) - 0.5), axis=-1)
+    outside = jnp.any((points < -0.5) | (points > jnp.array([width, height]) - 0.5), axis=-1)
     lengths = safe_norm(seen) * safe_sqrt(jnp.sum(motion**2, axis=-1) + epsilon**2)
     cosine = safe_divide(jnp.sum(seen * motion, axis=-1), lengths)
-    terms = jnp.where(inside & (safe_norm(seen) > threshold), 1 - cosine, 0)
+    # No comparison holds for NaN, so it reaches the result.
+    terms = jnp.where(outside | (safe_norm(seen) <= threshold), 0 * cosine, 1 - cosine)
     return jnp.mean(terms, axis=-1) if weights is None else weighted_mean(terms, weights, axis=-1)

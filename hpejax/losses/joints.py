@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hpejax.arrays import array_function, safe_divide, safe_norm, weighted_mean
+from hpejax.arrays import array_function, limb_indices, safe_divide, safe_norm, weighted_mean
 
 
 @array_function
@@ -57,7 +57,7 @@ def residual_log_likelihood(
     which inflates the scale; here the scale stays the error to expect.
     """
     weights = jnp.ones(errors.shape[:-1]) if weights is None else weights
-    terms = jnp.log(2 * scale) + jnp.abs(jnp.where(weights[..., None] > 0, errors, 0)) / scale
+    terms = jnp.log(2 * scale) + jnp.abs(jnp.where(weights[..., None] == 0, 0, errors)) / scale
     if log_density is not None:
         terms += jnp.log(scale) - log_density[..., None] / errors.shape[-1]
     return weighted_mean(functools.reduce(jnp.add, jnp.unstack(terms, axis=-1)), weights, axis=-1)  # `sum` fuses less.
@@ -65,7 +65,7 @@ def residual_log_likelihood(
 
 def _masked_mean(size: Callable[[Array], Array], predicted: Array, target: Array, weights: Array | None) -> Array:
     weights = jnp.ones(target.shape[:-1]) if weights is None else weights
-    return weighted_mean(size(jnp.where(weights[..., None] > 0, predicted - target, 0)), weights, axis=-1)
+    return weighted_mean(size(jnp.where(weights[..., None] == 0, 0, predicted - target)), weights, axis=-1)
 
 
 @array_function
@@ -75,7 +75,7 @@ def bone_length_error(
     """The mean squared difference between the poses' limb lengths and `lengths`, each scaled to mean 1."""
     if len(limbs) != lengths.shape[-1]:
         raise ValueError(f"bone_length_error: `lengths` must hold one value for each of the {len(limbs)} limbs")
-    starts, ends = jnp.array(limbs).T
+    starts, ends = limb_indices(limbs, poses.shape[-2]).T
     measured = safe_norm(poses[..., ends, :] - poses[..., starts, :])
     measured, lengths = (safe_divide(x, jnp.mean(x, axis=-1, keepdims=True)) for x in (measured, lengths))
     return jnp.mean((measured - lengths) ** 2, axis=-1)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hpejax.arrays import Scalar, array_function
+from hpejax.arrays import Scalar, array_function, limb_indices
 
 
 @array_function
@@ -15,7 +15,7 @@ def pcp(
     strict: bool = True,
 ) -> Float[Array, "*batch L"]:
     """1 for each limb whose ends are both off by at most half its true length. Unless `strict`, their mean counts."""
-    ends = jnp.array(limbs)
+    ends = limb_indices(limbs, target.shape[-2])
     errors = jnp.linalg.norm(predicted - target, axis=-1)[..., ends]
     length = jnp.linalg.norm(target[..., ends[:, 0], :] - target[..., ends[:, 1], :], axis=-1)
     return jnp.where(jnp.isnan(length), jnp.nan, (errors.max(-1) if strict else errors.mean(-1)) <= length / 2)

@@ -5,7 +5,7 @@ from typing import Literal
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hpejax.arrays import Scalar, array_function
+from hpejax.arrays import Scalar, array_function, safe_norm
 from hpejax.geometry import align_scale, align_similarity
 from hpejax.ops import center_points
 
@@ -25,6 +25,7 @@ def joint_errors(
             scale a pose (N-MPJPE); "similarity" also fits a rotation and a shift (PA-MPJPE). None reflects.
     """
     labelled = jnp.all(jnp.isfinite(target), axis=-1).astype(target.dtype)
+    predicted, target = (jnp.where(labelled[..., None] > 0, pose, 0) for pose in (predicted, target))
     predicted, target = (center_points(pose, labelled, root=root) for pose in (predicted, target))
     if align == "scale":
         predicted = align_scale(predicted, target, weights=labelled)
@@ -32,7 +33,7 @@ def joint_errors(
         predicted = align_similarity(predicted, target, weights=labelled)
     elif align != "root":
         raise ValueError(f"joint_errors: `align` must be 'root', 'scale' or 'similarity', not {align!r}")
-    errors = jnp.linalg.norm(predicted - target, axis=-1)
+    errors = safe_norm(predicted - target)
     # A NaN prediction must spoil the score, not drop out of it.
     return jnp.where(labelled > 0, jnp.where(jnp.isnan(errors), jnp.inf, errors), jnp.nan)
 
@@ -51,8 +52,9 @@ def pck(errors: Float[Array, "*batch J"], *, threshold: Scalar) -> Float[Array, 
 
 @array_function
 def correct_pose_curve(errors: Float[Array, "*batch J"], thresholds: Float[Array, " T"]) -> Float[Array, "*batch T"]:
-    """1 at each threshold that every joint of the pose stays under, else 0."""
-    return (jnp.nanmax(errors, axis=-1, keepdims=True) < thresholds).astype(errors.dtype)
+    """1 at each threshold that every joint of the pose stays under, else 0; NaN if no joint is labelled."""
+    margin = thresholds - jnp.nanmax(errors, axis=-1, keepdims=True)
+    return jnp.where(jnp.isnan(margin), jnp.nan, margin > 0)
 
 
 @array_function

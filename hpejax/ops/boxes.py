@@ -45,7 +45,7 @@ def crop_keypoints(
     """The keypoints in the pixels of the box, stretched to `size` (height, width). Missing ones stay 0."""
     origin, extent = box[..., None, :2], box[..., None, 2:] - box[..., None, :2]
     points = (keypoints[..., :2] - origin) * (jnp.array(size[::-1]) / extent)
-    return jnp.where(keypoints[..., 2:] > 0, jnp.concatenate([points, keypoints[..., 2:]], axis=-1), 0)
+    return jnp.where(keypoints[..., 2:] <= 0, 0, jnp.concatenate([points, keypoints[..., 2:]], axis=-1))
 
 
 @array_function

@@ -30,8 +30,8 @@ def crop_boxes(
     *batch, height, width, channels = image.shape
     columns, rows = ((jnp.arange(count) + 0.5) / count - 0.5 for count in size[::-1])
     points = from_box(jnp.stack(jnp.meshgrid(columns, rows), axis=-1).reshape(-1, 2), boxes).reshape(*batch, -1, 2)
-    inside = jnp.all((points >= -0.5) & (points <= jnp.array([width, height]) - 0.5), axis=-1, keepdims=True)
-    return jnp.where(inside, sample(image, points), 0).reshape(*boxes.shape[:-1], *size, channels)
+    outside = jnp.any((points < -0.5) | (points > jnp.array([width, height]) - 0.5), axis=-1, keepdims=True)
+    return jnp.where(outside, 0, sample(image, points)).reshape(*boxes.shape[:-1], *size, channels)
 
 
 def _turned(points: Float[Array, "*batch P 2"], angle: Float[Array, "*batch 1"]) -> Float[Array, "*batch P 2"]:

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from hpejax.arrays import array_function, safe_divide, safe_sqrt, weighted_mean
+from hpejax.arrays import array_function, joint_indices, safe_divide, safe_sqrt, weighted_mean
 
 _FEWEST_JOINTS = 4
 
@@ -21,9 +21,10 @@ def center_points(
     """
     present = jnp.ones(points.shape[:-1], bool) if confidence is None else confidence > 0
     origin = weighted_mean(points, present[..., None], axis=-2, keepdims=True)
+    indices = joint_indices("root", root, points.shape[-2])
     if root:
-        has_root = jnp.all(present[..., list(root)], axis=-1)[..., None, None]
-        origin = jnp.where(has_root, jnp.mean(points[..., list(root), :], axis=-2, keepdims=True), origin)
+        has_root = jnp.all(present[..., indices], axis=-1)[..., None, None]
+        origin = jnp.where(has_root, jnp.mean(points[..., indices, :], axis=-2, keepdims=True), origin)
     return points - origin
 
 
@@ -39,8 +40,8 @@ def scale_to_unit_rms(
     points: Float[Array, "*batch J D"], confidence: Float[Array, "*#batch J"]
 ) -> Float[Array, "*batch J D"]:
     """Divides by the root mean square of the coordinates of the joints present, and zeroes the others."""
-    present = confidence[..., None] > 0
-    points = jnp.where(present, points, 0)
+    present = ~(confidence[..., None] <= 0)  # A NaN confidence must reach the result.
+    points = jnp.where(present, points + 0 * confidence[..., None], 0)
     return safe_divide(points, safe_sqrt(weighted_mean(points**2, present, axis=(-2, -1), keepdims=True)))
 
 

@@ -75,3 +75,10 @@ def test_too_many_joints_or_coefficients_are_named():
         body.forward(model, np.zeros((55, 3)), np.zeros(10))
     with pytest.raises(ValueError, match="`expression` has 10"):
         body.forward_rotations(model, geometry.rodrigues(np.zeros((24, 3))), np.zeros(10), expression=np.zeros(10))
+
+
+def test_the_mean_hand_pose_adds_to_the_hands_joints():
+    model = body.load("open_smplx_lowpoly")
+    np.testing.assert_allclose(np.zeros((55, 3))[25:] + model.hand_mean, body.hand_pose(model, np.zeros((2, 6))))
+    with pytest.raises(ValueError, match="1200 vertices"):
+        model.select_vertices([1200])

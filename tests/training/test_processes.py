@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 
+import jax
 import pytest
 
 from hpejax.errors import UserError
@@ -62,6 +63,7 @@ def test_a_signal_to_one_process_saves_all_and_another_topology_resumes(toy, sta
     assert toy.numbers(run).expected == toy.numbers(unbroken)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="its processes run on the CPU, and must match bit for bit")
 def test_a_kill_in_a_save_and_a_full_disk_lose_nothing(toy, start, tmp_path, unbroken):
     run = tmp_path / "run"
     (job,) = start(run)
