@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from hpejax.config import base_config, expect, with_variant
 
-_BEDLAM = ("all_npz_*_training/*.npz", "training/*/png")
+_BEDLAM = ("all_npz_*_training/*.npz", "training/*/png or training_images/*/png")
 _3DPW = ("sequenceFiles/train/*.pkl", "imageFiles/*")
 
 
@@ -82,7 +82,7 @@ def _bedlam(config: ConfigDict) -> None:
     """
     _paper(config)
     config.update(steps=None, epochs=40)
-    expect(config, "BEDLAM", *_BEDLAM, "all_npz_*_validation/*.npz", "validation/*/png")
+    expect(config, "BEDLAM", *_BEDLAM, "all_npz_*_validation/*.npz", "validation/*/png or validation_images/*/png")
 
 
 def _3dpw(config: ConfigDict) -> None:

@@ -57,6 +57,11 @@ def run(
             )
             sys.exit(0)
         require(not stray, f"Unexpected argument {' '.join(stray)}. Write flags as --name=value; see --help.")
+        for flag in FLAGS.get_flags_for_module(sys.argv[0]):
+            require(
+                flag.present < 2 or isinstance(flag, flags.MultiFlag),
+                f"--{flag.name} is given {flag.present} times. Give it once; several values take commas between them.",
+            )
         for name in required:
             require(FLAGS[name].value, f"--{name} is required. {FLAGS[name].help}")
         if any("gs://" in argument for argument in others):
@@ -71,14 +76,15 @@ def run(
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
         logger.propagate = False
-        # Other processes and Orbax write to a bucket too, so a remembered listing would be stale.
-        os.environ.setdefault("FSSPEC_GCS_USE_LISTINGS_CACHE", "")
         caches.keep_compiled_programs(in_own_folder=not (job and job.is_wanted))
         if job and job.is_wanted and not job.connect():
             logger.setLevel(logging.ERROR)
         main()
 
     allocator.keep_freed_memory()
+    # Other processes and Orbax write to a bucket too, so a remembered listing would be stale. fsspec reads this once,
+    # as it is imported.
+    os.environ.setdefault("FSSPEC_GCS_USE_LISTINGS_CACHE", "")
     try:
         app.run(quietly, flags_parser=parse)
     except flags.Error as error:

@@ -7,6 +7,8 @@ import importlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hpejax import inputs
+
 
 class UserError(ValueError):
     """Names the file or flag at fault and the cure. The commands print it without a traceback."""
@@ -35,6 +37,7 @@ def import_extra(module: str, extra: str) -> Any:
 @contextlib.contextmanager
 def reading(path: object, expected: str) -> Iterator[None]:
     """Puts the file's name on whatever goes wrong while parsing it."""
+    inputs.note(path)
     try:
         yield
     except UserError as error:

@@ -10,7 +10,7 @@ It takes any batch size, and runs on CPU, CUDA and TPU with JAX alone:
 from absl import flags
 from etils import epath
 
-from hpejax import cli, methods
+from hpejax import cli, inputs, methods
 from hpejax.errors import import_extra, require
 
 
@@ -25,10 +25,11 @@ def main(method_flags: cli.MethodFlags) -> None:
     from hpejax import exporting, store  # Late, so that --help and mistyped flags answer at once.
     from hpejax.formats.files import write_bytes
 
-    model = store.load(cli.FLAGS.model)
-    signature = methods.make_predictor(model).signature(**method_flags.given(model.method))
-    exported = exporting.exported(signature)
-    write_bytes(output, bytes(exported.serialize()))
+    with inputs.protected():
+        model = store.load(cli.FLAGS.model)
+        signature = methods.make_predictor(model).signature(**method_flags.given(model.method))
+        exported = exporting.exported(signature)
+        write_bytes(output, bytes(exported.serialize()))
     print(f"Wrote {output}.\n{exporting.description(exported, list(signature.inputs))}")
 
 

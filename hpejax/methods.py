@@ -8,12 +8,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from hpejax import tasks
-from hpejax.errors import require, suggestion
+from hpejax.errors import reading, require, suggestion
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-    from hpejax.protocols import Predictor, Task
+    from hpejax.predictors import Predictor
+    from hpejax.protocols import Task
     from hpejax.store import Model
 
 NAMES = tuple(found.name for found in pkgutil.iter_modules(tasks.__path__) if found.ispkg)
@@ -35,6 +36,8 @@ def make_task(config: "ConfigDict") -> "Task":
         paths = [path for key in ("train", "eval") for path in files.listed_paths(config.data[key])]
         layouts.require_layout(paths, expects.name, expects.layout)
     start = store.load_start(config.init_from, config.method, "--config.init_from")
+    if start:
+        make_predictor(start)  # A damaged model is refused here.
     return module(config.method, "task").make_task(config, start)
 
 
@@ -47,4 +50,8 @@ def import_weights(config: "ConfigDict", paths: Sequence[str]) -> "Model":
 
 
 def make_predictor(model: "Model") -> "Predictor":
-    return module(model.method, "predictor").make_predictor(model)
+    make = module(model.method, "predictor").make_predictor
+    with reading(model.source, "a stored model"):
+        predictor = make(model)
+        predictor.check_weights()
+    return predictor

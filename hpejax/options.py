@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from hpejax import skeletons
 from hpejax.errors import UserError, require
 
@@ -16,9 +18,11 @@ class Option(NamedTuple):
 
 
 SKELETON = Option(
-    "skeleton", str, f"For files that do not name their joints: {', '.join(skeletons.NAMES)} or FILE.json."
+    "skeleton",
+    str,
+    f"For files that do not name their joints, or to rename them: {', '.join(skeletons.NAMES)} or FILE.json.",
 )
-IMAGE_SIZE = Option("image_size", str, "WIDTHxHEIGHT, for keypoints in fractions of the image, or a sensor's.")
+IMAGE_SIZE = Option("image_size", str, "WIDTHxHEIGHT of the image or sensor. For two cameras: 1920x1080,1080x1920.")
 BODY = Option("body", str, "A body model's file or name, in place of the one that the model was trained with.")
 SPLIT = Option("split", str, "The data set's split, such as test, or an annotation pickle's xsub_val.")
 OVERLAY = Option("overlay", str, "Also draw the result: into this image or video, or this folder for photos.")
@@ -35,7 +39,9 @@ def check_focal(given: float | None) -> None:
 
 def frame_rates(fps: float | Sequence[float | str]) -> list[float]:
     try:
-        return [float(rate) for rate in ([fps] if isinstance(fps, int | float) else fps)]
+        return [
+            float(rate) for rate in np.ravel(fps.split(",") if isinstance(fps, str) else () if fps is None else fps)
+        ]
     except ValueError:
         raise UserError(f"--fps takes numbers, such as 30 or 30,60, not {fps}.") from None
 

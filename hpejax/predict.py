@@ -3,28 +3,16 @@
 python -m hpejax.predict --model=MODEL --input=PATH [--input=PATH ...] --output=FILE
 """
 
-import itertools
-from pathlib import Path
-
 from absl import flags
 
 from hpejax import cli, methods
-from hpejax.errors import require
 
 
 def main(method_flags: cli.MethodFlags) -> None:
-    inputs, output = cli.FLAGS.input, cli.FLAGS.output
-    for flag, path in itertools.product(("output", "overlay"), map(Path, inputs)):
-        target = cli.FLAGS[flag].value
-        require(
-            not (target and Path(target).resolve().is_relative_to(path.resolve())),
-            f"--{flag}={target} would write over or into the input {path}. Choose another place.",
-        )
-
     from hpejax import store  # Late, so that --help and mistyped flags answer at once.
 
     model = store.load(cli.FLAGS.model)
-    methods.make_predictor(model).predict(inputs, output, **method_flags.given(model.method))
+    methods.make_predictor(model).predict(cli.FLAGS.input, cli.FLAGS.output, **method_flags.given(model.method))
 
 
 if __name__ == "__main__":

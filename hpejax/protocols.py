@@ -5,7 +5,7 @@ A method is a package `hpejax.tasks.METHOD` with these modules:
 - `__init__`: `EVALUATE_OPTIONS`, `PREDICT_OPTIONS` and `EXPORT_OPTIONS`, tuples of `options.Option`, as far as it has
   any. It imports no JAX.
 - `task`: `make_task(config, start: Model | None) -> Task`.
-- `predictor`: `make_predictor(model) -> Predictor`.
+- `predictor`: `make_predictor(model) -> predictors.Predictor`.
 - `importer`, if weights have been published: `import_weights(config, paths) -> Model`.
 """
 
@@ -13,12 +13,11 @@ import dataclasses
 import functools
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import optax
-from flax import linen as nn
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from hpejax.store import Model
@@ -106,20 +105,3 @@ class Signature(NamedTuple):
 
     function: Callable[..., Any]
     inputs: Mapping[str, tuple[int | str, ...]]
-
-
-class Predictor(Protocol):
-    """A stored model, ready to call. The keyword options are those that its package declares."""
-
-    @property
-    def module(self) -> nn.Module: ...
-
-    @property
-    def variables(self) -> PyTree: ...
-
-    def signature(self, **options: Any) -> Signature:
-        """What `export` writes."""
-
-    def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None: ...
-
-    def evaluate(self, path: str, /, **options: Any) -> Report: ...

@@ -7,7 +7,7 @@ Brightness is taken to change evenly between frames, so fast motion needs a high
 
 from absl import flags
 
-from hpejax import cli
+from hpejax import cli, inputs
 from hpejax.errors import require
 
 
@@ -20,8 +20,9 @@ def main() -> None:
 
     save = formats.files.choose_writer(options.output, {".npz": formats.write_events})
     sensor = synthetic.EventSensor(options.threshold, noise=options.noise)
-    recording = datasets.simulate_recording(options.input, sensor, seed=options.seed)
-    save(options.output, recording)
+    with inputs.protected():
+        recording = datasets.simulate_recording(options.input, sensor, seed=options.seed)
+        save(options.output, recording)
     print(f"Wrote {recording.counts.sum():,} simulated events to {options.output}")
 
 

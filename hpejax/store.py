@@ -2,13 +2,14 @@
 
 import dataclasses
 import json
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from etils import epath
 from flax import traverse_util
 
 from hpejax.errors import UserError, reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.files import PathLike, write_json, write_npz
 
 FORMAT_VERSION = 1
@@ -16,6 +17,7 @@ FORMAT_VERSION = 1
 _SHIPPED = epath.Path(__file__).parent / "shipped"
 _DESCRIPTION = "model.json"
 _ARRAYS = "variables.npz"
+_MAX_DEPTH = 500  # Building a deeper network, only to find that the weights do not fit it, would take minutes.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,11 +28,21 @@ class Model:
         method: the package under `hpejax.tasks` that can run it.
         spec: JSON from which that package builds its modules.
         variables: each network's Linen variables, under the network's name.
+        folder: where it was loaded from.
     """
 
     method: str
     spec: dict[str, Any]
     variables: dict[str, Any]
+    folder: epath.Path | None = None
+
+    @property
+    def source(self) -> str:
+        return str(self.folder or "the model")
+
+    @property
+    def files(self) -> list[epath.Path]:
+        return [self.folder / _DESCRIPTION, self.folder / _ARRAYS] if self.folder else []
 
     def with_network(self, name: str, variables: Any) -> "Model":
         return dataclasses.replace(self, variables=self.variables | {name: variables})
@@ -51,16 +63,30 @@ def is_model(folder: PathLike) -> bool:
 def load(name: PathLike) -> Model:
     """Opens a stored model's folder, a run's folder, or a shipped model by name."""
     folder = _locate(name)
+
+    class Section(dict):
+        """Some keys are needed only by some calls, long after the file was read."""
+
+        def __missing__(self, key: str) -> NoReturn:
+            raise UserError(f"{folder / _DESCRIPTION}: it has no `{key}`. Is it damaged or edited?")
+
     with reading(folder / _DESCRIPTION, "a model's description"):
-        description = json.loads((folder / _DESCRIPTION).read_bytes())
+        description = json.loads((folder / _DESCRIPTION).read_bytes(), object_hook=Section)
         require(
             description["format_version"] <= FORMAT_VERSION,
             f"it has format version {description['format_version']}, from a newer hpejax. Upgrade hpejax.",
         )
         method, spec = description["method"], description["spec"]
     with reading(folder / _ARRAYS, "a model's weights"), (folder / _ARRAYS).open("rb") as file:
-        variables = traverse_util.unflatten_dict(dict(np.lib.npyio.NpzFile(file)), sep="/")
-    return Model(method, spec, variables)
+        arrays = dict(open_npz(file))
+        for key, array in arrays.items():
+            require(array.dtype.kind in "fiub" and np.isfinite(array).all(), f"its {key} is not all finite numbers.")
+        variables = traverse_util.unflatten_dict(arrays, sep="/")
+    with reading(folder / _DESCRIPTION, "a model's description"):
+        for (*_, key), value in traverse_util.flatten_dict(spec).items():
+            is_depth = key.endswith(("blocks", "layers", "stages"))
+            require(not is_depth or np.sum(value) <= _MAX_DEPTH, f"its `{key}` of {value} is no network's.")
+    return Model(method, spec, variables, folder)
 
 
 def load_start(name: str, method: str, flag: str) -> Model | None:

@@ -107,6 +107,7 @@ def test_help(commands, arguments, expected):
         (["launch", SMOKE, "--processes=2"], "Give all of --coordinator"),
         (["evaluate", "--model=nothing", "--data=x"], "nothing: no model"),
         (["predict", "--model=lifter", "--input=a.npz", "--output=./a.npz"], "would write over"),
+        (["predict", "--model=lifter", "--input=a", "--output=b.npz", "--fps=3", "--fps=6"], "--fps is given 2 times"),
         (["predict", "--model=lifter", "--input=a.npz", "--output=b.xlsx"], ".npz, .csv, .trc, .bvh, .gif"),
     ],
 )
@@ -115,13 +116,15 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(commands, tmp_path, argument
     assert not list(tmp_path.iterdir())
 
 
-def test_the_array_layers_import_without_side_effects():
+def test_a_buckets_listings_are_never_remembered():
+    pytest.importorskip("gcsfs")
     check = """
-import sys, jax
-from jax._src import xla_bridge
-before = dict(jax.config.values)
-import hpejax.geometry, hpejax.losses, hpejax.metrics, hpejax.ops
-assert not {"flax", "orbax"} & set(sys.modules)
-assert not xla_bridge.backends_are_initialized() and before == dict(jax.config.values)
+import sys
+from absl import flags
+from hpejax import cli
+flags.DEFINE_string("path", None, "")
+cli.run(lambda: print(sys.modules["fsspec"].config.conf), "", required=[])
 """
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+    # Naming a bucket only imports its library here. Nothing is opened.
+    job = subprocess.run([sys.executable, "-c", check, "--path=gs://bucket"], capture_output=True, text=True)
+    assert "'use_listings_cache': ''" in job.stdout

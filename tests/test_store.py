@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import jax
@@ -45,3 +46,72 @@ def test_a_model_of_an_earlier_release_gives_what_it_gave(stored):
     example = dict(np.load(stored / "example.npz"))
     expected, result = example.pop("expected"), jax.jit(hpejax.load(stored))(*example.values())
     np.testing.assert_allclose(getattr(result, "pose", result), expected, atol=2e-4)
+
+
+@pytest.fixture(params=sorted(STORED.glob("version1/*")), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "model")
+
+
+def example_of(stored):
+    return [array for name, array in np.load(stored / "example.npz").items() if name != "expected"]
+
+
+def test_damaged_weights_are_named(stored):
+    arrays = dict(np.load(stored / "variables.npz"))
+    name = max(arrays, key=lambda name: arrays[name].size)
+    others = {key: array for key, array in arrays.items() if key != name}
+    faults = {"is missing": {}, "is not all finite": {name: arrays[name] * np.nan}, "has shape": {name: np.zeros(3)}}
+    for fault, changed in faults.items():
+        np.savez(stored / "variables.npz", **others, **changed)
+        with pytest.raises(UserError, match=f"^{stored}.*{name} {fault}"):
+            hpejax.load(stored)
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (lambda spec: spec.pop("flips"), "no `flips`"),
+        (lambda spec: spec["lifter"].pop("use_confidence"), "no `use_confidence`"),
+        (lambda spec: spec["lifter"].update(width=10**5), "has shape"),
+        (lambda spec: spec["lifter"].update(shared_blocks=10**7), "shared_blocks"),
+    ],
+)
+def test_a_damaged_description_is_named(tmp_path, change, fault):
+    stored = shutil.copytree(STORED / "version1/canonpose", tmp_path / "model")
+    description = json.loads((stored / "model.json").read_text())
+    change(description["spec"])
+    (stored / "model.json").write_text(json.dumps(description))
+    with pytest.raises(UserError, match=f"^{stored}.*{fault}"):
+        hpejax.load(stored)
+
+
+def test_new_variables_act_and_other_changes_are_refused(stored):
+    def result():
+        found = model(*example_of(stored))
+        return np.asarray(getattr(found, "pose", found))
+
+    model = hpejax.load(stored)
+    original, before = model.variables, result()
+    model.variables = jax.tree.map(lambda array: 1.2 * array, original)
+    assert not np.allclose(result(), before, atol=1e-5)
+    model.variables.update(original)
+    np.testing.assert_array_equal(result(), before)
+    with pytest.raises(UserError, match="do not fit"):
+        model.variables = original["params"]
+    with pytest.raises(AttributeError):
+        model.module = None
+    with pytest.raises(ValueError, match="read-only"):
+        jax.tree.leaves(model.variables)[0][...] = 0
+
+
+def test_no_output_replaces_what_predict_reads(stored, tmp_path):
+    model = hpejax.load(stored)
+    mine = tmp_path / "mine.npz"
+    mine.write_text("precious")
+    option = {"deeppose": "boxes", "eventhpe": "start", "maq": "body"}.get(store.load(stored).method, "skeleton")
+    for output, options in [(mine, {option: str(mine)}), (stored / "variables.npz", {}), (stored / "model.json", {})]:
+        before = output.read_bytes()
+        with pytest.raises(UserError, match="would write over the input"):
+            model.predict([tmp_path / "input"], output, **options)
+        assert output.read_bytes() == before

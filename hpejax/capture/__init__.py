@@ -2,7 +2,7 @@
 
 from hpejax.capture.fusion import USUAL_FPS, USUAL_HEIGHT, Fused, fuse
 from hpejax.capture.instants import FusedInstants, fuse_instants, mean_pose
-from hpejax.capture.takes import Reading, read_take, read_takes
+from hpejax.capture.takes import Reading, at_rates, read_take, read_takes
 
 __all__ = [
     "USUAL_FPS",
@@ -10,6 +10,7 @@ __all__ = [
     "Fused",
     "FusedInstants",
     "Reading",
+    "at_rates",
     "fuse",
     "fuse_instants",
     "mean_pose",

@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -13,12 +13,16 @@ from jaxtyping import Float
 from hpejax import formats, skeletons
 from hpejax.capture import epipolar
 from hpejax.capture.people import Person, find_people, in_view
-from hpejax.errors import UserError, require
+from hpejax.errors import UserError, reading, require
 from hpejax.formats import Detections, Poses
 from hpejax.formats.files import PathLike
+from hpejax.formats.sizes import Sizes, parse_sizes, size_of_each
+from hpejax.formats.timing import MAX_FPS, frame_range, steady_frames
 from hpejax.skeletons import Skeleton
 
 _log = logging.getLogger(__name__)
+
+File = TypeVar("File", bound=Poses | Detections)
 
 _CANDIDATES = 3  # The most prominent people of each camera.
 _CURE_MISMATCH = "Check the take, --skeleton and --fps. Leave it out, or give --nosync to use it as it is."
@@ -29,13 +33,14 @@ class Reading:
     """How to read a take.
 
     Attributes:
-        skeleton, image_size: as for `formats.read_keypoints`.
-        fps: one frame rate for all cameras or one for each. By default that of the files, if they have one.
+        skeleton: as for `formats.read_keypoints`.
+        image_size: one width and height for all cameras, or one for each.
+        fps: likewise. By default the files' own rates or times, if they have any.
         sync: estimate and remove each camera's lag. Otherwise equal frame numbers are simultaneous.
     """
 
     skeleton: str | None = None
-    image_size: str | None = None
+    image_size: Sizes | None = None
     fps: Sequence[float] = ()
     sync: bool = True
 
@@ -46,7 +51,7 @@ class _Camera(NamedTuple):
     start: int  # The number of their first frame.
 
 
-def read_take(paths: Sequence[PathLike], reading: Reading) -> Poses:
+def read_take(paths: Sequence[PathLike], options: Reading) -> Poses:
     """Reads one file or folder for each camera, a folder of those, or a file that holds all the views.
 
     The result has the frame rate and the frame numbers of the first camera.
@@ -56,44 +61,56 @@ def read_take(paths: Sequence[PathLike], reading: Reading) -> Poses:
         paths = formats.entries(paths[0]) or paths
     names = [os.fspath(path) for path in paths]
     require(len(set(names)) == len(names), f"{max(names, key=names.count)} is given twice. Give each camera once.")
-    require(
-        len(reading.fps) in (0, 1, len(names)) and all(0 < rate < 1e5 for rate in reading.fps),
-        f"--fps takes one positive frame rate, or one for each of the {len(names)} cameras.",
-    )
-    files = [formats.read_keypoints(name, skeleton=reading.skeleton, image_size=reading.image_size) for name in names]
-    rates = np.resize(reading.fps, len(files)).tolist() if reading.fps else [file.fps for file in files]
-    fps = next(filter(None, rates), None)
+    # One file may hold several views, and then takes a size for each.
+    sizes: Sequence[Sizes | None] = size_of_each(options.image_size, len(names)) if names[1:] else [options.image_size]
+    files = [
+        formats.read_keypoints(name, skeleton=options.skeleton, image_size=size)
+        for name, size in zip(names, sizes, strict=True)
+    ]
+    files = at_rates(files, options.fps)
     if len(files) == 1:
-        if isinstance(files[0], Poses):
-            return dataclasses.replace(files[0], fps=fps)
-        keypoints = _people(names[0], files[0])[0].keypoints
-        clip = files[0].frames if files[0].layout == "stills" else None
-        return Poses(keypoints[:, None], files[0].skeleton, clip=clip, frame=files[0].frames, fps=fps)
+        (file,) = files
+        if isinstance(file, Poses):
+            return file
+        keypoints = _people(names[0], file)[0].keypoints
+        clip = file.frames if file.layout == "stills" else None
+        return Poses(keypoints[:, None], file.skeleton, clip=clip, frame=file.frames, fps=file.fps, time=file.time)
 
     skeleton = functools.reduce(Skeleton.joined, (file.skeleton for file in files))
-    cameras = [
-        _camera(name, _one_camera(name, file), skeleton, rate / fps if rate and fps else 1.0)
-        for name, file, rate in zip(names, files, rates, strict=True)
-    ]
-    return _overlap(cameras, _associate(cameras, reading.sync), skeleton, fps)
+    fps = next(filter(None, (file.fps for file in files)), None)
+    cameras = [_camera(name, _one_camera(name, file), skeleton, fps) for name, file in zip(names, files, strict=True)]
+    return _overlap(cameras, _associate(cameras, options.sync), skeleton, fps)
 
 
-def read_takes(path: PathLike, reading: Reading) -> Poses:
+def at_rates(files: Sequence[File], fps: Sequence[float]) -> list[File]:
+    """The files at the frame rates that the user states, which take the place of their own rates and times."""
+    require(
+        len(fps) in (0, 1, len(files)) and all(1 / MAX_FPS < rate < MAX_FPS for rate in fps),
+        f"--fps takes one positive frame rate, or one for each of the {len(files)} inputs.",
+    )
+    if not fps:
+        return list(files)
+    rates = np.resize(fps, len(files)).tolist()
+    return [dataclasses.replace(file, fps=rate, time=None) for file, rate in zip(files, rates, strict=True)]
+
+
+def read_takes(path: PathLike, options: Reading) -> Poses:
     """Reads a folder of takes as one set of poses, with a clip for each; or a single take."""
     takes = [] if formats.is_one_camera(path) else formats.entries(path)
-    if all(map(formats.is_one_camera, takes)) and not (takes and _has_views(takes[0], reading)):
-        return read_take([path], reading)
-    poses = [read_take([take], reading) for take in takes]
+    if all(map(formats.is_one_camera, takes)) and not (takes and _has_views(takes[0], options)):
+        return read_take([path], options)
+    poses = [read_take([take], options) for take in takes]
     for take, part in zip(takes, poses, strict=True):
         require(part.views > 1, f"{take}: a take needs two cameras or more, each a file or a folder in it.")
     return Poses.concatenate(poses)
 
 
-def _has_views(path: PathLike, reading: Reading) -> bool:
+def _has_views(path: PathLike, options: Reading) -> bool:
     """Whether a file is a whole take by itself."""
     if not os.fspath(path).lower().endswith((".npz", ".npy")):
         return False
-    file = formats.read_keypoints(path, skeleton=reading.skeleton, image_size=reading.image_size)
+    any_size = parse_sizes(options.image_size)[:1]
+    file = formats.read_keypoints(path, skeleton=options.skeleton, image_size=any_size)
     return isinstance(file, Poses) and file.views > 1
 
 
@@ -106,7 +123,10 @@ def _one_camera(name: str, file: Poses | Detections) -> Detections:
         rows = file.groups()[0]
         frame = np.arange(len(file)) if file.frame is None else file.frame[rows].astype(int)
         layout = "track" if len(file.groups("person")) == 1 else "video"
-        file = Detections(file.keypoints[rows, 0], file.skeleton, np.arange(frame[0], frame[-1] + 1), frame, layout)
+        with reading(name, "one camera's keypoints"):
+            frames = frame_range(frame)
+        time = None if file.time is None else np.interp(frames, frame, file.time[rows])
+        file = Detections(file.keypoints[rows, 0], file.skeleton, frames, frame, layout, file.fps, time)
     require(file.layout != "stills", f"{name}: it holds unrelated images, so it must be the only input.")
     return file
 
@@ -117,14 +137,15 @@ def _people(name: str, detections: Detections) -> list[Person]:
     return people
 
 
-def _camera(name: str, detections: Detections, skeleton: Skeleton, speed: float) -> _Camera:
-    """`speed` is how many of this camera's frames pass in one frame of the take."""
-    first, last = detections.frames[[0, -1]]
-    frames = np.arange(np.ceil(first / speed - 1e-6), last / speed + 1e-6)
+def _camera(name: str, detections: Detections, skeleton: Skeleton, fps: float | None) -> _Camera:
+    """At the take's frame rate, which is also that of a camera that has none."""
+    time = detections.frames / (detections.fps or fps or 1) if detections.time is None else detections.time
+    with reading(name, "one camera's keypoints"):
+        frames, rows = steady_frames(time, fps or 1)
     people = []
     for keypoints, prominence in _people(name, detections)[:_CANDIDATES]:
         mapped = skeletons.map_keypoints(keypoints, detections.skeleton, skeleton)
-        people.append(Person(resample(mapped, frames * speed - first), prominence))
+        people.append(Person(resample(mapped, rows), prominence))
     return _Camera(name, people, int(frames[0]) if len(frames) else 0)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -14,9 +15,10 @@ from hpejax.datasets.spilling import Spill
 from hpejax.errors import reading, require, suggestion
 from hpejax.formats import Annotations, Clip, Detections, Poses, video
 from hpejax.formats.clips import MOST_PEOPLE, gather_people
-from hpejax.formats.detections import MOST_FRAMES
 from hpejax.formats.files import PathLike
-from hpejax.formats.keypoints import Naming
+from hpejax.formats.keypoints.naming import SkeletonHint
+from hpejax.formats.sizes import Sizes, parse_size
+from hpejax.formats.timing import frame_range
 from hpejax.skeletons import Skeleton
 
 
@@ -37,7 +39,7 @@ class ClipReader:
     """
 
     skeleton: str | None = None
-    image_size: str | None = None
+    image_size: Sizes | None = None
     expected: Skeleton | None = None
     videos: str | None = None
     per_person: bool = False
@@ -46,8 +48,10 @@ class ClipReader:
 
     def annotated(self, annotations: Annotations, split: str | None, folder: epath.Path) -> list[Clip]:
         """The clips of a pickle that lies in `folder`."""
-        naming = Naming.of(self.skeleton, self.expected)
-        clips = annotations.clips(split, naming, self.people or MOST_PEOPLE, self.keep)
+        hint = SkeletonHint.of(self.skeleton, self.expected)
+        clips = annotations.clips(split, hint, self.people or MOST_PEOPLE, self.keep)
+        if size := parse_size(self.image_size):
+            clips = [clip.in_pixels(size, self.keep) for clip in clips]
         clips = [self._with_video(clip, folder, clip.name) for clip in clips]
         return [part for clip in clips for part in (_by_place(clip) if self.per_person else [clip])]
 
@@ -81,24 +85,31 @@ class ClipReader:
     def _of_view(self, name: str, view: Detections) -> Iterator[Clip]:
         require(view.layout != "stills", "it holds unrelated images, but an action needs the frames of a video.")
         first = int(view.frames[0])
+        facts: dict[str, Any] = {
+            "image_size": view.image_size,
+            "first_frame": first,
+            "fps": view.fps,
+            "time": view.time,
+        }
         if not self.per_person:
             people = gather_people(view.keypoints, view.frame - first, len(view.frames), self.people or MOST_PEOPLE)
-            yield Clip(name, people, view.skeleton, first_frame=first, fps=view.fps)
+            yield Clip(name, people, view.skeleton, **facts)
             return
         for number, person in enumerate(find_people(view)):
-            yield _present(Clip(name, person.keypoints[:, None], view.skeleton, None, None, first, view.fps, number))
+            yield _present(Clip(name, person.keypoints[:, None], view.skeleton, person=number, **facts))
 
     def _of_poses(self, name: str, poses: Poses) -> Iterator[Clip]:
         tracked = self.per_person and poses.person is not None
         for rows in poses.groups("clip", "person") if tracked else poses.groups("clip"):
             frame = _frames(poses.select(rows))
-            require(np.ptp(frame) < MOST_FRAMES, f"a clip may have at most {MOST_FRAMES:,} frames.")
-            frames = np.arange(frame.min(), frame.max() + 1)
+            frames = frame_range(frame)
+            time = None if poses.time is None else np.interp(frames, frame, poses.time[rows])
             for view in range(poses.views):
                 parts = [] if poses.clip is None else [f"clip {poses.clip[rows[0]]}"]
                 full_name = ", ".join([name, *parts, *[f"view {view}"] * (poses.views > 1)])
                 layout = "track" if tracked else "video"
-                detections = Detections(poses.keypoints[rows, view], poses.skeleton, frames, frame, layout, poses.fps)
+                keypoints = poses.keypoints[rows, view]
+                detections = Detections(keypoints, poses.skeleton, frames, frame, layout, poses.fps, time)
                 for clip in self._of_view(full_name, detections):
                     yield clip if not tracked or poses.person is None else _of_person(clip, poses.person[rows[0]])
 
@@ -116,7 +127,10 @@ class ClipReader:
         )
         frames, needed = video.Video(found[0]), clip.first_frame + len(clip)
         require(len(frames) >= needed, f"{found[0]}: it has {len(frames)} frames, but its keypoints have {needed}.")
-        return dataclasses.replace(clip, video=frames, fps=clip.fps or frames.fps)
+        if not clip.fps:
+            time = None if frames.time is None else frames.time[clip.first_frame : needed]
+            clip = dataclasses.replace(clip, fps=frames.fps, time=time)
+        return dataclasses.replace(clip, video=frames)
 
 
 def read_class_names(path: str) -> list[str] | None:

@@ -1,14 +1,17 @@
 """What `predict` is given: photos, or the frames of a video."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 from etils import epath
+from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
 from hpejax.errors import UserError, require
 from hpejax.formats import photos, video
 from hpejax.formats.files import PathLike, existing, one_or_many
+from hpejax.formats.timing import DEFAULT_FPS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,12 +22,22 @@ class Footage:
         files: one for each picture; none for a video.
         fps: None for photos that have nothing to do with each other.
         pictures: reads them anew on each call. An unreadable photo among unrelated ones comes as its error.
+        time: each frame's seconds, if the frame rate varies.
     """
 
     count: int
     files: Sequence[epath.Path]
     fps: float | None
     pictures: Callable[[], Iterator[Image.Image | UserError]]
+    time: Float[np.ndarray, " T"] | None = None
+
+    def time_of(self, frames: Int[np.ndarray, " N"]) -> Float[np.ndarray, " N"] | None:
+        return None if self.time is None else self.time[frames]
+
+    def write_video(self, path: PathLike, frames: Iterable[UInt8[np.ndarray, "H W 3"]]) -> None:
+        """Writes a picture for each of its own, at the same times."""
+        assert self.fps
+        video.write_video(path, frames, self.count, self.fps, self.time)
 
 
 def open_footage(inputs: PathLike | Sequence[PathLike], fps: float | None = None) -> Footage:
@@ -33,7 +46,8 @@ def open_footage(inputs: PathLike | Sequence[PathLike], fps: float | None = None
     if any(path.suffix.lower() in video.SUFFIXES and not path.is_dir() for path in paths):
         require(len(paths) == 1, "A video must be the only --input. Run predict once for each camera.")
         clip = video.Video(paths[0])
-        return Footage(len(clip), (), fps or clip.fps or 30.0, lambda: (Image.fromarray(x) for _, x in clip.play()))
+        rate, time = (fps, None) if fps else (clip.fps or DEFAULT_FPS, clip.time)
+        return Footage(len(clip), (), rate, lambda: (Image.fromarray(image) for _, image in clip.play()), time)
 
     files = []
     for path in paths:

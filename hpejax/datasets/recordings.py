@@ -15,16 +15,20 @@ from hpejax.errors import require
 from hpejax.formats import Events, Recording, video
 from hpejax.formats.events import Frame, Source, grey_of
 from hpejax.formats.files import PathLike
+from hpejax.formats.sizes import Size, Sizes, parse_size
 
 
-def open_recording(path: PathLike, *, image_size: str | None = None, time_unit: str | None = None) -> Recording:
+def open_recording(path: PathLike, *, image_size: Sizes | None = None, time_unit: str | None = None) -> Recording:
     """An event file, or what a simulated event camera makes of a video."""
     if epath.Path(path).suffix.lower() in video.SUFFIXES:
-        return simulate_recording(path, synthetic.EventSensor())
+        require(not time_unit, f"{path}: a video has its own clock, so leave out --time_unit.")
+        return simulate_recording(path, synthetic.EventSensor(), size=parse_size(image_size))
     return formats.read_events(path, image_size=image_size, time_unit=time_unit)
 
 
-def simulate_recording(path: PathLike, sensor: synthetic.EventSensor, *, seed: int = 0) -> Recording:
+def simulate_recording(
+    path: PathLike, sensor: synthetic.EventSensor, *, seed: int = 0, size: Size | None = None
+) -> Recording:
     """The events of a video, with its frames in grey. They are simulated anew on each reading."""
     clip = video.Video(path)
     require(len(clip) > 1, f"{path}: events come from change, so the video needs two frames or more.")
@@ -32,7 +36,7 @@ def simulate_recording(path: PathLike, sensor: synthetic.EventSensor, *, seed: i
     def frames() -> Iterator[Frame]:
         return (Frame(round(1e6 * seconds), grey_of(image)) for seconds, image in clip.play())
 
-    return Recording(str(path), Source(lambda: sensor.watch(frames(), np.random.default_rng(seed)), frames))
+    return Recording(str(path), Source(lambda: sensor.watch(frames(), np.random.default_rng(seed)), frames), size)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,9 +6,9 @@ from hpejax.formats.clips import Annotations, Clip
 from hpejax.formats.detections import Detections
 from hpejax.formats.event_files import read_events, write_events
 from hpejax.formats.events import Events, Recording
+from hpejax.formats.keypoints.reading import entries, is_one_camera, read_keypoints
 from hpejax.formats.mocap import Mocap, read_mocap
 from hpejax.formats.poses import Poses
-from hpejax.formats.reading import entries, is_one_camera, read_keypoints
 from hpejax.formats.trajectories import write_csv, write_trc
 
 __all__ = [

@@ -1,6 +1,5 @@
 """Body models in the official SMPL and SMPL-X file layouts: `.pkl` and `.npz`."""
 
-import gzip
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import scipy.sparse
 from etils import epath
 
 from hpejax.errors import reading, require
+from hpejax.formats.archives import open_binary, open_npz
 from hpejax.formats.files import PathLike
 from hpejax.formats.pickles import Inert, load_pickle
 from hpejax.skeletons.body_trees import LANDMARKS, SMPL, SMPLX, BodyTree
@@ -61,11 +61,11 @@ def read_body(path: PathLike) -> tuple[BodyTree, dict[str, np.ndarray]]:
     name = source.name.lower()
     with reading(source, "a SMPL or SMPL-X body"):
         require(name.endswith((".npz", ".pkl", ".pkl.gz")), "give a body model's .pkl or .npz file.")
-        with source.open("rb") as file:
+        with open_binary(source) as file:
             if name.endswith(".npz"):
-                content: Mapping[str, Any] = np.lib.npyio.NpzFile(file)
+                content: Mapping[str, Any] = open_npz(file)
             else:
-                content = load_pickle(gzip.GzipFile(fileobj=file) if name.endswith(".gz") else file, _STAND_INS)
+                content = load_pickle(file, _STAND_INS)
             missing = [key for key in _REQUIRED if key not in content]
             require(not missing, f"it is no SMPL or SMPL-X body, as it lacks {', '.join(missing)}.")
             # The official .npz also holds pickled dicts, which stay unread.

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from etils import epath
 from jaxtyping import Float, Int
+from scipy.spatial.transform import Rotation
 
 from hpejax.errors import reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.files import PathLike, write_bytes, write_npz
 
 _JOINT_COUNTS = (22, 24, 52, 55)
@@ -49,7 +51,7 @@ def has_body_motion(path: PathLike) -> bool:
     if source.suffix.lower() != ".npz":
         return False
     with reading(source, "an .npz file"), source.open("rb") as file:
-        return "poses" in np.lib.npyio.NpzFile(file)
+        return "poses" in open_npz(file)
 
 
 def body_motion_of(arrays: Mapping[str, Any], *, fps: float | None = None, up: str | None = None) -> BodyMotion:
@@ -63,11 +65,19 @@ def body_motion_of(arrays: Mapping[str, Any], *, fps: float | None = None, up: s
     shape = np.atleast_2d(np.asarray(arrays.get("betas", np.zeros(10)), np.float32))[0]
     require(all(np.isfinite(x).all() for x in (pose, translation, shape)), "it holds values that are not finite.")
     rate = next((float(arrays[key].item()) for key in (*_AMASS_RATES, "fps") if key in arrays), fps or 0)
-    require(rate > 0, "it needs a positive `mocap_framerate` or `fps`.")
+    require(0 < rate < np.inf, "it needs a positive `mocap_framerate` or `fps`.")
     up = str(arrays.get("up_axis", "z" if any(key in arrays for key in _AMASS_RATES) else up or "y"))
     require(up in _UP_AXES, f"`up_axis` must be one of {', '.join(_UP_AXES)}, not {up}.")
     licensed = "gender" in arrays and not arrays.get("open_body", False)
     return BodyMotion(pose.reshape(len(translation), -1, 3), translation, shape, rate, up, licensed)
+
+
+def pose_between(pose: Float[np.ndarray, "T J 3"], rows: Float[np.ndarray, " N"]) -> Float[np.ndarray, "N J 3"]:
+    """The axis-angles at fractional rows, along the shortest rotation."""
+    before, after = (Rotation.from_rotvec(pose[edge(rows).astype(int)].reshape(-1, 3)) for edge in (np.floor, np.ceil))
+    shares = np.repeat(rows % 1, pose.shape[1])[:, None]
+    between = before * Rotation.from_rotvec(shares * (before.inv() * after).as_rotvec())
+    return between.as_rotvec().reshape(len(rows), -1, 3).astype(pose.dtype)
 
 
 def write_body_motion(path: PathLike, motion: BodyMotion, **more: Any) -> None:
@@ -84,7 +94,7 @@ def write_obj(path: PathLike, vertices: Float[np.ndarray, "V 3"], faces: Int[np.
 
 def _read(path: epath.Path, subject: str) -> list[BodyMotion]:
     with reading(path, "a motion file of `poses` and `trans`"), path.open("rb") as file:
-        arrays = np.lib.npyio.NpzFile(file)
+        arrays = open_npz(file)
         whole = body_motion_of(arrays)
         count = len(whole.pose)
         clips, subjects = (np.broadcast_to(arrays.get(key, subject), count) for key in ("clip", "subject"))

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,11 +13,14 @@ from jaxtyping import Float, Int
 from scipy.spatial.transform import Rotation
 
 from hpejax.errors import UserError, reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.files import PathLike
 from hpejax.formats.pickles import load_pickle
 
+_log = logging.getLogger(__name__)
+
 EXPECTED = (
-    "BEDLAM has all_npz_12_training/SCENE.npz and training/SCENE/png/seq_000000/*.png; "
+    "BEDLAM has all_npz_12_training/SCENE.npz and training/ or training_images/SCENE/png/seq_000000/*.png; "
     "3DPW has sequenceFiles/train/NAME.pkl and imageFiles/NAME/image_00000.jpg"
 )
 
@@ -69,17 +73,30 @@ def read_takes(path: PathLike, split: str) -> list[LabelledTake]:
     name = _SPLITS[layout].get(split, split)
     files = sorted(root.glob(f"sequenceFiles/{name}/*.pkl" if layout == "3dpw" else f"all_npz_*_{name}/*.npz"))
     require(files, f"{root}: it has no labels of the split {name}. {EXPECTED}.")
+    if layout == "3dpw":
+        folders = {file: root / "imageFiles" / file.stem for file in files}
+    else:
+        folders = _downloaded_scenes(files, [root / name, root / f"{name}_images"])
     takes: list[LabelledTake] = []
-    for file in files:
+    for file, folder in folders.items():
         with reading(file, f"labels of {layout.upper()}"), file.open("rb") as stream:
-            if layout == "3dpw":
-                found = [_3dpw(load_pickle(stream), root / "imageFiles" / file.stem)]
-            else:
-                found = list(_bedlam(np.lib.npyio.NpzFile(stream), root / name / file.stem / "png"))
+            found = [_3dpw(load_pickle(stream), folder)] if layout == "3dpw" else [*_bedlam(open_npz(stream), folder)]
             for photo in (take.photos[end] for take in found for end in (0, -1)):
                 require(photo.exists(), f"its image {photo} is missing. {EXPECTED}.")
         takes += found
     return takes
+
+
+def _downloaded_scenes(files: Sequence[epath.Path], places: Sequence[epath.Path]) -> dict[epath.Path, epath.Path]:
+    """Each label file's folder of images. BEDLAM's labels come whole, with AGORA's stills among them."""
+    scenes = [file for file in files if not file.name.startswith("agora")]
+    folders = {file: folder for file in scenes for place in places if (folder := place / file.stem / "png").is_dir()}
+    require(folders, f"{places[0]}: the images of every scene are missing. {EXPECTED}.")
+    if absent := [file.stem for file in scenes if file not in folders]:
+        _log.warning(
+            "Left out %d of BEDLAM's %d scenes, which have no images, such as %s.", len(absent), len(scenes), absent[0]
+        )
+    return folders
 
 
 def _3dpw(labels: Mapping[str, Any], folder: epath.Path) -> LabelledTake:

@@ -10,8 +10,8 @@ from etils import epath
 from jaxtyping import Float
 
 from hpejax.errors import reading, require
+from hpejax.formats.archives import read_json
 from hpejax.formats.people import box_round
-from hpejax.formats.reading import read_json
 
 _LEAST_SCORE = 0.5
 _PERSON = 1  # COCO's category.

@@ -14,8 +14,12 @@ from jaxtyping import Float, Int
 from hpejax import skeletons
 from hpejax.errors import UserError, reading, require, suggestion
 from hpejax.formats.files import PathLike, folder_above
-from hpejax.formats.keypoints import THREE_D, Naming, clean_keypoints, resolve_skeleton
+from hpejax.formats.keypoints.naming import SkeletonHint, resolve_skeleton
+from hpejax.formats.keypoints.presence import THREE_D, clean_keypoints
+from hpejax.formats.keypoints.units import scale_to_pixels
 from hpejax.formats.pickles import load_pickle
+from hpejax.formats.sizes import Size
+from hpejax.formats.timing import require_affordable
 from hpejax.formats.video import Frames
 from hpejax.skeletons import Skeleton
 
@@ -37,6 +41,7 @@ class Clip:
         image_size: the (width, height) in which the keypoints were found.
         first_frame: the number of its first frame in the recording.
         person: the track's id, for a clip that follows one person.
+        time: each frame's seconds, if the frame rate varies.
     """
 
     name: str
@@ -48,12 +53,30 @@ class Clip:
     fps: float | None = None
     person: int | str | None = None
     video: Frames | None = None
+    time: Float[np.ndarray, " T"] | None = None
 
     def __len__(self) -> int:
         return len(self.keypoints)
 
     def cut(self, start: int, stop: int) -> "Clip":
-        return dataclasses.replace(self, keypoints=self.keypoints[start:stop], first_frame=self.first_frame + start)
+        time = None if self.time is None else self.time[start:stop]
+        first = self.first_frame + start
+        return dataclasses.replace(self, keypoints=self.keypoints[start:stop], first_frame=first, time=time)
+
+    def seconds_at(self, frame: int) -> float:
+        """When this frame of the recording starts. The one after the clip's last is a mean interval later."""
+        assert self.fps
+        if self.time is None:
+            return frame / self.fps
+        row = min(frame - self.first_frame, len(self) - 1)
+        return float(self.time[row]) + (frame - self.first_frame - row) / self.fps
+
+    def in_pixels(self, size: Size, keep: Keep = np.asarray) -> "Clip":
+        """For the image size that the user gave."""
+        keypoints = np.array(self.keypoints, order="C")
+        with reading(f"clip {self.name}", "keypoints"):
+            scale_to_pixels(keypoints.reshape(-1, *keypoints.shape[2:]), size)
+        return dataclasses.replace(self, keypoints=keep(keypoints), image_size=size)
 
     def with_skeleton(self, skeleton: Skeleton, keep: Keep = np.asarray) -> "Clip":
         same = skeleton.joints == self.skeleton.joints
@@ -72,6 +95,8 @@ def gather_people(
     keypoints: Float[np.ndarray, "M J 3"], frame: Int[np.ndarray, " M"], frames: int, most: int
 ) -> Float[np.ndarray, "T P J 3"]:
     """Detections sorted into their frames. In a crowd, the most confident ones stay."""
+    require_affordable(frames, len(frame))
+    require(not len(frame) or 0 <= frame.min() <= frame.max() < frames, f"its frames are not from 0 to {frames - 1}.")
     order = np.lexsort([-keypoints[..., 2].sum(axis=-1), frame])
     keypoints, frame = keypoints[order], frame[order]
     place = np.arange(len(frame)) - np.searchsorted(frame, frame)
@@ -96,13 +121,13 @@ class Annotations:
             require(self._entries, "it holds no clips.")
 
     def clips(
-        self, split: str | None, naming: Naming, most_people: int = MOST_PEOPLE, keep: Keep = np.asarray
+        self, split: str | None, hint: SkeletonHint, most_people: int = MOST_PEOPLE, keep: Keep = np.asarray
     ) -> list[Clip]:
         """The clips of a split, or all. Each one's keypoints pass through `keep` as soon as they are read."""
         entries = self._entries
         if split:
-            hint = suggestion(split, self.splits) if self.splits else f"It has no splits. {EXPECTED}"
-            require(split in self.splits, f"{self._path}: it has no split named {split}. {hint}")
+            cure = suggestion(split, self.splits) if self.splits else f"It has no splits. {EXPECTED}"
+            require(split in self.splits, f"{self._path}: it has no split named {split}. {cure}")
             entries = [(name, entry) for name, entry in entries if name in self.splits[split]]
             require(entries, f"{self._path}: no clip of its split {split} is among its annotations.")
             if absent := self.splits[split] - {name for name, _ in entries}:
@@ -117,12 +142,13 @@ class Annotations:
                 if "keypoint" not in entry and "frame_inds" in entry:
                     entry = _completed(entry, name, side_file(entry.get("raw_file", f"{name}.pkl")))
                 keypoints = _keypoints(entry, most_people)
-                skeleton = skeleton or resolve_skeleton(keypoints, None, naming, ["coco17"])
+                skeleton = skeleton or resolve_skeleton(keypoints, None, hint, ["coco17"])
                 joints = keypoints.shape[2]
                 require(joints == len(skeleton), f"it has {joints} joints, but the first clip has {len(skeleton)}.")
-                height, width = map(float, entry.get("img_shape", (0, 0)))
+                shape = entry.get("img_shape")
+                height, width = (0, 0) if shape is None else map(float, shape[:2])
                 size = (width, height) if width > 0 and height > 0 else None
-                label = operator.index(entry["label"]) if "label" in entry else None
+                label = operator.index(entry["label"]) if entry.get("label") is not None else None
                 clips[row] = Clip(name, keep(keypoints), skeleton, label, size)
         return [clips[row] for row in range(len(entries))]
 
@@ -152,6 +178,7 @@ def _name(entry: Mapping[str, Any], index: int) -> str:
 
 def _keypoints(entry: Mapping[str, Any], most: int) -> Float[np.ndarray, "T P J 3"]:
     require("keypoint" in entry, f"it has no `keypoint`. {EXPECTED}")
+    # Weak detections stay, as published weights were trained and scored with them.
     points = np.asarray(entry["keypoint"], np.float32)
     if "frame_inds" in entry and points.ndim == 3:
         frame = np.asarray(entry["frame_inds"], int)
@@ -159,13 +186,12 @@ def _keypoints(entry: Mapping[str, Any], most: int) -> Float[np.ndarray, "T P J 
     require(points.ndim == 4, f"`keypoint` must have shape (people, frames, joints, 2), not {points.shape}.")
     require(points.shape[1], "it has no frames.")
     require(points.shape[3] == 2 or not (np.nanmax(np.abs(points[..., 2]), initial=0) > 1.5), THREE_D)
-    if "keypoint_score" in entry:
+    if entry.get("keypoint_score") is not None:
         scores = np.asarray(entry["keypoint_score"], np.float32)
         require(scores.shape == points.shape[:3], f"`keypoint_score` is {scores.shape}, not {points.shape[:3]}.")
-        # Some extractors leave a score on the joints that they put at (0, 0) for missing.
-        points = np.concatenate([points[..., :2], (scores * points[..., :2].any(axis=-1))[..., None]], axis=-1)
+        points = np.concatenate([points[..., :2], scores[..., None]], axis=-1)
     people, frames = points.shape[:2]
-    require(entry.get("total_frames", frames) == frames, f"`total_frames` is not the {frames} frames that it has.")
+    require(entry.get("total_frames") in (frames, None), f"`total_frames` is not the {frames} frames that it has.")
     keypoints = clean_keypoints(points)
     if 0 < people <= most:
         return keypoints.swapaxes(0, 1)

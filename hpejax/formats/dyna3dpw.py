@@ -7,6 +7,7 @@ import numpy as np
 from etils import epath
 
 from hpejax.errors import reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.files import PathLike
 from hpejax.formats.mot import Tracks
 from hpejax.formats.pickles import pickled_member
@@ -29,7 +30,7 @@ def read_takes(labels: epath.Path) -> list[TrackedTake]:
     """A frame's entry holds its image's paths, ids that are not used, boxes by corner and size, and their ids."""
     takes = []
     with reading(labels, "Dyna3DPW's labels"), labels.open("rb") as file:
-        for sequence, frames in sorted(pickled_member(np.lib.npyio.NpzFile(file), "annots").items()):
+        for sequence, frames in sorted(pickled_member(open_npz(file), "annots").items()):
             names = sorted(frames)
             photos = [labels.parent / sequence / epath.Path(name).name for name in names]
             for photo in photos:

@@ -5,8 +5,8 @@ from etils import epath
 from hpejax.errors import reading, require
 from hpejax.formats import event_cameras, event_tables
 from hpejax.formats.events import Recording
-from hpejax.formats.files import PathLike, write_npz
-from hpejax.formats.reading import parse_size, suffix_of
+from hpejax.formats.files import PathLike, suffix_of, write_npz
+from hpejax.formats.sizes import Sizes, parse_size
 
 _CAMERAS = {".aedat4": event_cameras.read_aedat4, ".raw": event_cameras.read_raw, ".dat": event_cameras.read_dat}
 _TABLES = (
@@ -17,7 +17,7 @@ _TABLES = (
 _LEAST_EVENTS_A_SECOND, _LONG_SECONDS = 1000, 30
 
 
-def read_events(path: PathLike, *, image_size: str | None = None, time_unit: str | None = None) -> Recording:
+def read_events(path: PathLike, *, image_size: Sizes | None = None, time_unit: str | None = None) -> Recording:
     """Opens an event file, or a folder with `events.txt`.
 
     Args:
@@ -31,6 +31,7 @@ def read_events(path: PathLike, *, image_size: str | None = None, time_unit: str
     with reading(source, "an event recording"):
         require(source.stat().length, "the file is empty.")
         require(suffix in _CAMERAS | _TABLES, f"events are read from {', '.join(_CAMERAS | _TABLES)} files.")
+        require(not time_unit or suffix in _TABLES, "a camera's own file states its unit, so leave out --time_unit.")
         content = _CAMERAS[suffix](source) if suffix in _CAMERAS else _TABLES[suffix](source, time_unit)
     recording = Recording(str(source), content, size)
     seconds, count = (recording.last - recording.first) / 1e6, recording.counts.sum()

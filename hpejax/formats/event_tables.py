@@ -1,8 +1,7 @@
 """Events as columns of numbers: HDF5, npz, and text with a line for each event."""
 
 import contextlib
-import gzip
-import io
+import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,15 +9,16 @@ from typing import Any
 
 import numpy as np
 from etils import epath
-from PIL import Image
 
 from hpejax.errors import UserError, import_extra, reading, require
+from hpejax.formats.archives import open_hdf5, open_npz
 from hpejax.formats.events import Events, Frame, Source
+from hpejax.formats.photos import read_photo
+from hpejax.formats.text_tables import MAX_HEADER_LINES, WHITESPACE, Row, TextTable, has_data, require_no_thousands
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 _ROWS_AT_ONCE = 2**18
-_HEADER_LINES, _SAMPLED_LINES = 30, 10_000
 _TITLES = {
     "t": re.compile(r"(?:t|ts|times?|time_?stamps?)(?:[ _]?[\[(]?(s|ms|us|ns)[\])]?)?"),
     "x": re.compile("xs?"),
@@ -26,8 +26,6 @@ _TITLES = {
     "p": re.compile("ps?|pol|polarity|on"),
 }
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|true|false")
-_CELL_ERROR = r"#(?=[a-z/0]+[!?]|n/a)"  # A spreadsheet's #VALUE! or #N/A is no comment.
-_NO_EVENT = re.compile(rf'[\s,;|"]*($|(?!{_CELL_ERROR})#)', re.IGNORECASE)
 
 
 def read_hdf5(path: epath.Path, unit: str | None) -> Source:
@@ -36,10 +34,8 @@ def read_hdf5(path: epath.Path, unit: str | None) -> Source:
 
     @contextlib.contextmanager
     def opened() -> Iterator[Mapping[str, Any]]:
-        with path.open("rb") as file, h5py.File(file) as root:
-            names: list[str] = []
-            root.visit(names.append)
-            yield {name: root[name] for name in names if isinstance(root[name], h5py.Dataset)}
+        with open_hdf5(h5py, path) as (_, datasets):
+            yield datasets
 
     return _of_arrays(opened, unit)
 
@@ -47,31 +43,35 @@ def read_hdf5(path: epath.Path, unit: str | None) -> Source:
 def read_npz(path: epath.Path, unit: str | None) -> Source:
     with path.open("rb") as file:
         npy = path.suffix.lower() == ".npy"
-        arrays = {"events": np.lib.format.read_array(file)} if npy else dict(np.lib.npyio.NpzFile(file))
+        arrays = {"events": np.lib.format.read_array(file)} if npy else dict(open_npz(file))
     return _of_arrays(lambda: contextlib.nullcontext(arrays), unit)
 
 
 def read_text(path: epath.Path, unit: str | None) -> Source:
     """Lines of t, x, y and p. Grey frames are those that an `images.txt` beside it lists as time and path."""
-    with _lines(path) as lines:
-        head = [line.strip().lower() for line in itertools.islice(lines, _SAMPLED_LINES)]
-    start, separator = _first_event(head[:_HEADER_LINES])
-    rows_above = [_cells(line.lstrip("#% "), separator) for line in head[:start]]
+    table = TextTable.find(path, (";", "|", ",", WHITESPACE), _ends_in_event)
+    if table is None:
+        raise UserError(f"none of its first {MAX_HEADER_LINES} lines is an event, such as `0.003811 96 133 1`.")
+    table = dataclasses.replace(table, start=table.start - 1)
+    *rows_above, first_event = table.head
+    rows_above = [_without_comment_mark(row) for row in rows_above]
     titles = next((row for row in rows_above if _columns(row)), list(_TITLES))
     require(
-        len(titles) > 4 or len(list(filter(None, _cells(head[start], separator)))) <= 4,
-        f"line {start + 1} has more than t, x, y and p. Name the columns in a header.",
+        len(titles) > 4 or len(list(filter(None, first_event))) <= 4,
+        f"line {table.start + 1} has more than t, x, y and p. Name the columns in a header.",
     )
     columns, named_unit = _columns(titles) or ([], None)
     if (unit or named_unit) not in ("s", "ms"):
-        _refuse_thousands(head[start:], separator, columns[0])
+        marks = "[.,]" if table.separator == ";" else ","
+        grouped = rf"[1-9]\d{{0,2}}{marks}\d{{3}}"
+        require_no_thousands(table.sample(columns[:1]), grouped, ", or give --time_unit=s or ms")
 
     def blocks() -> Iterator[Any]:
-        with _lines(path) as lines:
-            numbered = itertools.islice(enumerate(lines, 1), start, None)
-            while block := list(itertools.islice(numbered, _ROWS_AT_ONCE)):
-                if block := [(n, line) for n, line in block if not _NO_EVENT.match(line)]:
-                    yield _parsed(block, separator, columns).T
+        for block in table.blocks(columns, width=max(len(titles), len(first_event))):
+            values = block[columns].to_numpy(float)
+            incomplete = block.index[np.isnan(values).any(axis=1)]
+            require(incomplete.empty, f"line {incomplete.min()} is not an event: it lacks one of t, x, y and p.")
+            yield values.T
 
     scale = _scale(next(blocks())[0], unit or named_unit)
 
@@ -81,8 +81,7 @@ def read_text(path: epath.Path, unit: str | None) -> Source:
             for line in listing.read_text("utf-8-sig").splitlines() if listing.exists() else []:
                 if line.strip()[:1] not in ("", "#"):
                     time, name = line.strip().split(maxsplit=1)
-                    with (path.parent / name).open("rb") as file:
-                        yield Frame(round(float(time) * scale), np.asarray(Image.open(file).convert("L")))
+                    yield Frame(round(float(time) * scale), np.asarray(read_photo(path.parent / name).convert("L")))
 
     size = next((row for row in rows_above if len(row) == 2 and all(map(str.isdigit, row))), None)
     return Source(lambda: _scaled(blocks(), scale), frames, (int(size[0]), int(size[1])) if size else None)
@@ -146,46 +145,12 @@ def _scaled(blocks: Iterable[Any], scale: float, offset: int = 0) -> Iterator[Ev
     return (Events.checked(np.round(t.astype(float) * scale) + offset, x, y, p) for t, x, y, p in blocks)
 
 
-@contextlib.contextmanager
-def _lines(path: epath.Path) -> Iterator[Iterable[str]]:
-    with path.open("rb") as file:
-        yield io.TextIOWrapper(gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file, "utf-8-sig")
+def _ends_in_event(rows: list[Row]) -> bool:
+    """Three numbers make an event, so that a damaged one is not passed over as a title."""
+    numbers = sum(bool(_NUMBER.fullmatch(cell.lower())) for cell in rows[-1])
+    return numbers >= 3 and not rows[-1][0].startswith("%") and has_data(" ".join(rows[-1]))
 
 
-def _cells(line: str, separator: str | None) -> list[str]:
-    return [cell.strip(' "') for cell in line.split(separator)]
-
-
-def _first_event(lines: list[str]) -> tuple[int, str | None]:
-    """The index of the first event, and what separates its cells. Three numbers do, so a damaged one is no title."""
-    for (index, line), separator in itertools.product(enumerate(lines), (";", "|", ",", None)):
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator))
-        if numbers >= 3 and line[0] != "%" and not _NO_EVENT.match(line):
-            return index, separator
-    raise UserError(f"none of its first {_HEADER_LINES} lines is an event, such as `0.003811 96 133 1` for t x y p.")
-
-
-def _refuse_thousands(lines: list[str], separator: str | None, column: int) -> None:
-    """A spreadsheet's 1.000 microseconds would pass for a second."""
-    grouped = re.compile(r"[1-9]\d{0,2}" + ("[.,]" if separator == ";" else ",") + r"\d{3}")
-    times = [time for line in lines for time in _cells(line, separator)[column : column + 1] if time[:1].isdigit()]
-    if marked := [time for time in times if not time.isdigit()]:
-        require(
-            not all(map(grouped.fullmatch, marked)),
-            f"its time {marked[0]} may have decimals or thousands. Save it without a thousands mark, or give "
-            "--time_unit=s or ms.",
-        )
-
-
-def _parsed(block: list[tuple[int, str]], separator: str | None, columns: list[int]) -> np.ndarray:
-    text = "".join(line for _, line in block).lower().replace("true", "1").replace("false", "0")
-    text = re.sub(_CELL_ERROR, "?", text)
-    text = text if separator == "," or "." in text else text.replace(",", ".")
-    try:
-        return np.loadtxt(text.splitlines(), delimiter=separator, usecols=columns, quotechar='"', ndmin=2)
-    except ValueError:
-        if len(block) == 1:
-            raise UserError(f"line {block[0][0]} is not an event: {block[0][1].strip()[:60]!r}.") from None
-        # Halving finds the line at fault.
-        halves = block[: len(block) // 2], block[len(block) // 2 :]
-        return np.concatenate([_parsed(half, separator, columns) for half in halves])
+def _without_comment_mark(row: Row) -> Row:
+    cells = [cell.lower().lstrip("#% ") for cell in row]
+    return cells[1:] if row and row[0] in ("#", "%") else cells

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -13,6 +14,7 @@ import fsspec
 import numpy as np
 from etils import epath
 
+from hpejax import inputs
 from hpejax.errors import require, writing
 
 PathLike = str | os.PathLike[str]
@@ -54,6 +56,21 @@ def in_natural_order(paths: Iterable[epath.Path]) -> list[epath.Path]:
     return sorted(paths, key=lambda path: [part.zfill(20) for part in re.split(r"(\d+)", path.name.lower())])
 
 
+def suffix_of(path: epath.Path) -> str:
+    """In lower case, and without a `.gz` after it."""
+    return "." + path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def resolved(path: PathLike) -> str:
+    """Without links or `..`, also where the path does not exist yet."""
+    return os.fspath(path).rstrip("/") if is_remote(path) else os.path.realpath(path)
+
+
+def require_no_input(path: PathLike) -> None:
+    source = inputs.matching(resolved(path))
+    require(not source, f"{path} would write over the input {source}. Choose another place.")
+
+
 def choose_writer(output: PathLike, writers: Mapping[str, Writer]) -> Writer:
     """The one for --output's extension. Choose before any work is done, so that a wrong name is refused at once."""
     path = epath.Path(output)
@@ -69,7 +86,8 @@ def is_vacant(folder: epath.Path) -> bool:
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file to write, which takes the path's place once it is complete."""
+    """A file to write, which takes the path's place once it is complete, and keeps its permissions."""
+    require_no_input(path)
     target = epath.Path(path)
     if is_remote(target):  # An object appears only once it is whole, but its writer cannot seek.
         buffer = io.BytesIO()
@@ -77,13 +95,17 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         with writing(target):
             target.write_bytes(buffer.getvalue())
         return
-    partial = target.with_name(f".{target.name}.partial")
+    real = Path(resolved(target))  # A link stays a link.
+    partial = real.with_name(f".{real.name}.partial")
     with writing(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
+        real.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            partial.unlink(missing_ok=True)
+            with partial.open("xb") as file:
+                if real.exists():
+                    shutil.copymode(real, partial)
                 yield file
-            partial.replace(target)
+            partial.replace(real)
         finally:
             partial.unlink(missing_ok=True)
 

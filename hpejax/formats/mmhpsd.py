@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, UInt8
 from PIL import Image
 
 from hpejax.errors import reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.files import PathLike
 from hpejax.formats.pickles import load_joblib
 
@@ -69,7 +70,7 @@ class Take:
         path = self._path(self.layout.events, frame)
         with reading(path, "an event frame"), path.open("rb") as file:
             if path.suffix == ".npz":
-                return np.unpackbits(np.lib.npyio.NpzFile(file)["events_frame"]).reshape(SIDE, SIDE, BINS) > 0
+                return np.unpackbits(open_npz(file)["events_frame"]).reshape(SIDE, SIDE, BINS) > 0
             # OpenCV wrote the bins as blue, green, red and alpha.
             return np.asarray(Image.open(file)).reshape(SIDE, SIDE, BINS)[..., [2, 1, 0, 3]] > 0
 
@@ -82,7 +83,7 @@ class Take:
         path = self._path(self.layout.label, frame)
         with reading(path, "a pose"), path.open("rb") as file:
             if path.suffix == ".npz":
-                arrays = np.lib.npyio.NpzFile(file)
+                arrays = open_npz(file)
                 shape, pose, translation = (arrays[key] for key in ("beta", "body_pose", "trans"))
             else:
                 shape, pose, translation, *_ = load_joblib(file.read())

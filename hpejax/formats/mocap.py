@@ -7,6 +7,7 @@ from etils import epath
 from jaxtyping import Float, Shaped
 
 from hpejax.errors import reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.files import PathLike
 from hpejax.skeletons import Skeleton
 
@@ -20,7 +21,7 @@ class Mocap(NamedTuple):
 def read_mocap(path: PathLike) -> Mocap:
     """Reads an `.npz` of `joints_mm` and `joint_names`, with an optional `subject` and `suspect` flag a row."""
     with reading(path, "a motion file of `joints_mm` and `joint_names`"), epath.Path(path).open("rb") as file:
-        arrays = np.lib.npyio.NpzFile(file)
+        arrays = open_npz(file)
         joints = arrays["joints_mm"].astype(np.float32) / 1000
         skeleton = Skeleton.from_names(arrays["joint_names"].astype(str).tolist())
         require(joints.shape[1:] == (len(skeleton), 3), f"`joints_mm` must have shape (rows, {len(skeleton)}, 3).")

@@ -8,12 +8,13 @@ import numpy as np
 import scipy.io
 from etils import epath
 
+from hpejax import skeletons
 from hpejax.errors import UserError, reading, require
+from hpejax.formats.archives import read_json
 from hpejax.formats.coco import is_coco_keypoints, parse_coco
 from hpejax.formats.files import PathLike, existing, folder_above
 from hpejax.formats.people import People, box_round, whole_image
 from hpejax.formats.photos import list_photos, photo_size
-from hpejax.formats.reading import read_json
 from hpejax.skeletons import Skeleton
 
 EXPECTED = (
@@ -24,7 +25,7 @@ EXPECTED = (
 _LEGS = "right_ankle right_knee right_hip left_hip left_knee left_ankle"
 _ARMS = "right_wrist right_elbow right_shoulder left_shoulder left_elbow left_wrist"
 LSP = Skeleton.from_names(f"{_LEGS} {_ARMS} neck head_top".split())
-MPII = Skeleton.from_names(f"{_LEGS} pelvis thorax neck head_top {_ARMS}".split())
+MPII = skeletons.load("mpii16")
 _FLIC_COLUMNS = {"left_shoulder": 0, "left_elbow": 1, "left_wrist": 2, "right_shoulder": 3, "right_elbow": 4}
 _FLIC_COLUMNS |= {"right_wrist": 5, "left_hip": 6, "right_hip": 9, "left_eye": 12, "right_eye": 13, "nose": 16}
 
@@ -44,10 +45,22 @@ def read_people(path: PathLike) -> list[People]:
 
 
 def _read_in(folder: epath.Path) -> list[Any]:
-    files = [file for pattern in ("*.mat", "*.json", "annotations/*.json") for file in sorted(folder.glob(pattern))]
+    files = [
+        file
+        for pattern in ("*.mat", "*.json", "annotations/*.json", "annot/*.json")
+        for file in sorted(folder.glob(pattern))
+    ]
     # COCO's folder also holds gigabytes of masks and captions.
     files = [file for file in files if not file.name.startswith((".", "instances_", "captions_"))]
+    # MPII's JSON comes as train, val, their union, and a test split with no labels. The release holds them all again.
+    splits = [file for file in files if _split_in_name(file) == "test" and file.suffix == ".json"]
+    if any("train" in file.name and not _is_union(file) for file in files) and splits:
+        files = [file for file in files if not _is_union(file) and not file.name.startswith("mpii_human_pose")]
     return [people for people in map(_read_file, files) if people is not None]
+
+
+def _is_union(path: epath.Path) -> bool:
+    return bool(re.search(r"train[_+-]?val", path.name.lower()))
 
 
 def _read_file(path: epath.Path) -> People | None:
@@ -85,7 +98,11 @@ def _folder_of(image: str, labels: epath.Path) -> epath.Path:
 
 
 def _split_in_name(path: epath.Path) -> str:
-    return "test" if re.search(r"(?<![a-z])(val|valid|validation|test)(?![a-z])", path.name.lower()) else "train"
+    return (
+        "test"
+        if not _is_union(path) and re.search(r"(?<![a-z])(val|valid|validation|test)(?![a-z])", path.name.lower())
+        else "train"
+    )
 
 
 def _lsp(content: Mapping[str, Any], path: epath.Path) -> People:

@@ -54,6 +54,9 @@ def _opened(file: IO[bytes]) -> Image.Image:
     try:
         image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
-        raise UserError(f"it is not {_EXPECTED}, or is damaged. Export a phone's HEIC photos as JPEG.") from None
+        raise UserError(
+            f"it is not {_EXPECTED}, or is damaged. Export a phone's HEIC photos as JPEG. A video needs its usual "
+            "extension, such as .mp4."
+        ) from None
     require(image.width * image.height <= MOST_PIXELS, f"it is over the limit of {MOST_PIXELS // 10**6} megapixels.")
     return image

@@ -5,14 +5,13 @@ import collections
 import io
 import math
 import pickle
-import zlib
 from collections.abc import Mapping
-from gzip import GzipFile
 from typing import IO, Any
 
 import numpy as np
 
 from hpejax.errors import require
+from hpejax.formats.archives import inflate
 
 
 class Inert:
@@ -34,9 +33,10 @@ def _latin1_bytes(text: str, encoding: str) -> bytes:
 
 # Asking NumPy how it rebuilds its objects avoids importing from its private, renamed modules.
 _ALLOWED = {
-    ("numpy", "ndarray"): np.ndarray,
+    # An array may only be filled from the file's bytes. Its constructor would take any size, and any pointer.
+    ("numpy", "ndarray"): None,
     ("numpy", "dtype"): np.dtype,
-    ("numpy.core.multiarray", "_reconstruct"): np.zeros(0).__reduce__()[0],
+    ("numpy.core.multiarray", "_reconstruct"): lambda *_: np.zeros(0),
     ("numpy.core.multiarray", "scalar"): np.float64(0).__reduce__()[0],
     ("numpy.core.numeric", "_frombuffer"): np.zeros(1).__reduce_ex__(5)[0],
     ("collections", "OrderedDict"): collections.OrderedDict,
@@ -49,7 +49,7 @@ _ALLOWED = {
 _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
-def load_pickle(file: IO[bytes] | GzipFile, stand_ins: Mapping[tuple[str, str], type[Inert]] | None = None) -> Any:
+def load_pickle(file: IO[bytes], stand_ins: Mapping[tuple[str, str], type[Inert]] | None = None) -> Any:
     """The pickle's content. `stand_ins` take the place of the classes with these modules and names."""
 
     class DataUnpickler(pickle.Unpickler):
@@ -70,7 +70,7 @@ def pickled_member(archive: np.lib.npyio.NpzFile, name: str) -> Any:
 
 def load_joblib(content: bytes) -> Any:
     """What `joblib.dump` wrote, plainly or with its default compression."""
-    file = io.BytesIO(zlib.decompress(content) if content.startswith(b"\x78") else content)
+    file = io.BytesIO(inflate(content) if content.startswith(b"\x78") else content)
 
     # joblib puts an array's bytes into the stream after its description, which only this unpickler lets one follow.
     class JoblibUnpickler(pickle._Unpickler):

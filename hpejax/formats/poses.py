@@ -12,10 +12,14 @@ from jaxtyping import Bool, Float, Int, Shaped
 from hpejax import skeletons
 from hpejax.errors import require
 from hpejax.formats.files import PathLike, write_npz
-from hpejax.formats.keypoints import Naming, clean_keypoints, resolve_skeleton
+from hpejax.formats.keypoints import units
+from hpejax.formats.keypoints.naming import SkeletonHint, resolve_skeleton
+from hpejax.formats.keypoints.presence import clean_keypoints, drop_guesses
+from hpejax.formats.sizes import Sizes, size_of_each
+from hpejax.formats.timing import checked_fps
 from hpejax.skeletons import Skeleton
 
-_ROW_LABELS = ("clip", "frame", "person", "rig", "subject")
+_ROW_LABELS = ("clip", "frame", "person", "rig", "subject", "time")
 _TRUTHS = {"joints_3d": 3, "true_keypoints": 2}
 
 
@@ -32,6 +36,7 @@ class Poses:
         fps: frames a second.
         joints_3d: the truth in mm in each camera's axes, NaN where unknown. For scoring only.
         true_keypoints: the truth in pixels, NaN where unknown. For skeleton morphing only.
+        time: each row's seconds, if the frame rate varies. Otherwise it is frame / fps.
     """
 
     keypoints: Float[np.ndarray, "N V J 3"]
@@ -44,10 +49,11 @@ class Poses:
     fps: float | None = None
     joints_3d: Float[np.ndarray, "N V J 3"] | None = None
     true_keypoints: Float[np.ndarray, "N V J 2"] | None = None
+    time: Float[np.ndarray, " N"] | None = None
 
     @classmethod
     def from_arrays(
-        cls, arrays: Mapping[str, Any], naming: Naming | None = None, possible: Sequence[str] = skeletons.NAMES
+        cls, arrays: Mapping[str, Any], hint: SkeletonHint | None = None, typical: Sequence[str] = ()
     ) -> Self:
         """Checks and cleans the arrays of a poses file. Without `joint_names`, see `resolve_skeleton`."""
         shape = np.shape(arrays["keypoints"])
@@ -55,8 +61,10 @@ class Poses:
         require(all(shape), "it holds no poses.")
         rows, views, joints = shape[:3]
         keypoints = clean_keypoints(arrays["keypoints"])
+        for view in range(views):
+            drop_guesses(keypoints[:, view])
         names = np.asarray(arrays["joint_names"]).astype(str).tolist() if "joint_names" in arrays else None
-        skeleton = resolve_skeleton(keypoints, names, naming or Naming(), possible)
+        skeleton = resolve_skeleton(keypoints, names, hint or SkeletonHint(), typical)
 
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_ROW_LABELS, (rows,))
         shapes |= {name: (rows, views, joints, size) for name, size in _TRUTHS.items()}
@@ -64,10 +72,10 @@ class Poses:
         for name in shapes.keys() & arrays.keys():
             array = optional[name] = np.asarray(arrays[name], np.float32 if name in _TRUTHS else None)
             require(array.shape == shapes[name], f"`{name}` must have shape {shapes[name]}, not {array.shape}.")
-        fps = float(np.asarray(arrays["fps"]).item()) if "fps" in arrays else None
-        require("frame" not in optional or optional["frame"].dtype.kind in "iuf", "`frame` must hold numbers.")
-        require(fps is None or fps > 0, f"`fps` must be positive, not {fps}.")
-        return cls(keypoints, skeleton, fps=fps, **optional)
+        for name in {"frame", "time"} & optional.keys():
+            is_numeric = optional[name].dtype.kind in "iuf"
+            require(is_numeric and (np.abs(optional[name]) < 2**53).all(), f"`{name}` must hold finite numbers.")
+        return cls(keypoints, skeleton, fps=checked_fps(arrays.get("fps")), **optional)
 
     @classmethod
     def concatenate(cls, takes: Sequence[Self]) -> Self:
@@ -136,6 +144,17 @@ class Poses:
         changes = {name: array[rows] for name, array in self._known(*_ROW_LABELS).items()}
         changes |= {name: array[rows][:, views] for name, array in self._known("keypoints", *_TRUTHS).items()}
         return dataclasses.replace(self, **changes)
+
+    def in_pixels(self, image_size: Sizes | None) -> Self:
+        """With each view's fractions of the image scaled to its size, if one is given."""
+        sizes = size_of_each(image_size, self.views)
+        if not any(sizes):
+            units.warn_of_fractions(self.keypoints)
+            return self
+        keypoints = self.keypoints.copy()
+        for view, size in enumerate(sizes):
+            units.scale_to_pixels(keypoints[:, view], size)
+        return dataclasses.replace(self, keypoints=keypoints)
 
     def with_skeleton(self, skeleton: Skeleton) -> Self:
         """The same poses with another skeleton's joints, matched by name."""

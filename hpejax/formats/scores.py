@@ -9,6 +9,7 @@ from etils import epath
 from jaxtyping import Float
 
 from hpejax.errors import reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.pickles import load_pickle
 
 
@@ -18,7 +19,7 @@ def read_scores(path: str, clips: Sequence[str], classes: Sequence[str]) -> Floa
     with reading(path, "class scores"), epath.Path(path).open("rb") as file:
         require(suffix in (".npz", ".npy", ".pkl", ".pickle"), "scores are read from .pkl, .npy and .npz files.")
         if suffix == ".npz":
-            content = _of_predict(np.lib.npyio.NpzFile(file), classes)
+            content = _of_predict(open_npz(file), classes)
         else:
             content = np.lib.format.read_array(file) if suffix == ".npy" else load_pickle(file)
         if isinstance(content, Mapping):

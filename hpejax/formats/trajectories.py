@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -29,7 +30,12 @@ def write_csv(
 
 
 def write_trc(
-    path: PathLike, joints: Float[np.ndarray, "N J 3"], names: Sequence[str], frame: Int[np.ndarray, " N"], fps: float
+    path: PathLike,
+    joints: Float[np.ndarray, "N J 3"],
+    names: Sequence[str],
+    frame: Int[np.ndarray, " N"],
+    time: Float[np.ndarray, " N"],
+    fps: float,
 ) -> None:
     """Markers in mm with y up. Frames count from 1 and time from 0; unknown coordinates are NaN."""
     rate, first = f"{fps:g}", frame[0] + 1
@@ -51,8 +57,8 @@ def write_trc(
         [],
     ]
     lines = ["\t".join(map(str, cells)) for cells in header]
-    for number, coordinates in zip(frame.tolist(), _formatted(joints), strict=True):
-        lines.append(f"{number + 1}\t{number / fps:.6f}\t{coordinates.replace('nan', 'NaN')}")
+    for number, seconds, coordinates in zip(frame.tolist(), time.tolist(), _formatted(joints), strict=True):
+        lines.append(f"{number + 1}\t{seconds:.6f}\t{coordinates.replace('nan', 'NaN')}")
     write_bytes(path, ("\n".join(lines) + "\n").encode())
 
 
@@ -67,4 +73,8 @@ def _one_word(name: str) -> str:
 
 def _inert(cell: object) -> object:
     """Text from a user's file, marked so that a spreadsheet will not run it as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    if not isinstance(cell, str):
+        return cell
+    # A line break or a tab would start another cell, and so would a semicolon where that is the separator.
+    text = re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]", " ", cell)
+    return re.sub(r'(^|;)(?=[\s"]*[=+@-])', r"\1'", text)

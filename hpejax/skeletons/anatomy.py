@@ -66,6 +66,11 @@ def standard_name(name: str) -> str:
     return spelled if spelled in _KNOWN else name
 
 
+def is_limb_joint(name: str) -> bool:
+    """Whether this is a human hip, knee, ankle, shoulder, elbow or wrist, which every detector names alike."""
+    return any(standard_name(name) == end.format(side) for ends in PROPORTIONS for end in ends for side in SIDES)
+
+
 def _respell(name: str) -> str:
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+", name)]
     sides = {"l": "left", "left": "left", "r": "right", "right": "right"}
@@ -84,9 +89,22 @@ def limbs(joints: Sequence[str]) -> Iterator[tuple[str, str]]:
             present = [parent.format(side) for parent in parents if parent.format(side) in joints]
             if pattern.format(side) in joints and present:
                 yield present[0], pattern.format(side)
+    for joint in joints:
+        if (parent := _whole_body_parent(joint)) in joints:
+            yield parent, joint
     for middle, part in (({"pelvis", "spine"}, "hip"), ({"thorax", "neck"}, "shoulder")):
         if middle.isdisjoint(joints) and {f"left_{part}", f"right_{part}"} <= set(joints):
             yield f"left_{part}", f"right_{part}"
+
+
+def _whole_body_parent(joint: str) -> str:
+    """Of a point on the face or a hand, under COCO-WholeBody's names."""
+    if match := re.fullmatch(r"(left|right)_(thumb|\w*finger)([1-4])", joint):
+        side, finger, number = match.groups()
+        return f"{side}_hand_root" if number == "1" else f"{side}_{finger}{int(number) - 1}"
+    if joint.endswith("_hand_root"):
+        return joint.replace("hand_root", "wrist")
+    return "nose" if re.fullmatch(r"face-\d+", joint) else ""
 
 
 def mirror_pairs(joints: Sequence[str]) -> list[tuple[str, str]]:

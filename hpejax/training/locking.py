@@ -1,6 +1,7 @@
 """Keeps a second job out of a run's folder. A killed job never leaves it locked."""
 
 import contextlib
+import errno
 import itertools
 import logging
 import os
@@ -24,16 +25,29 @@ _MISSED_RENEWALS = 4
 @contextlib.contextmanager
 def exclusive(folder: epath.Path) -> Iterator[None]:
     taken = f"{folder} is in use by another job. Wait for that one or stop it, or choose another --workdir."
+    with contextlib.ExitStack() as held:
+        if is_remote(folder) or not _flocked(folder / ".lock", held, taken):
+            held.enter_context(_leased(folder / (".lock" if is_remote(folder) else ".lease"), taken))
+        yield
+
+
+def _flocked(file: epath.Path, held: contextlib.ExitStack, taken: str) -> bool:
+    """Takes the system's lock, unless the disk has none. A marker file in its place would outlive a killed job."""
+    file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with _leased(folder / ".lock", taken) if is_remote(folder) else filelock.FileLock(folder / ".lock", timeout=0):
-            yield
+        held.enter_context(filelock.FileLock(file, timeout=0, fallback_to_soft=False))
     except filelock.Timeout:
         raise UserError(taken) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        return False
+    return True
 
 
 @contextlib.contextmanager
 def _leased(file: epath.Path, taken: str) -> Iterator[None]:
-    """A bucket has no locks. So its holder keeps rewriting a file, and a newcomer watches whether anybody does."""
+    """A lease with a heartbeat, for buckets and for disks without `flock`: its holder keeps rewriting the file."""
 
     def content() -> str:
         return file.read_text() if file.exists() else ""

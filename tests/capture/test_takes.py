@@ -102,3 +102,20 @@ def test_a_folder_of_takes(tmp_path, views, stranger):
     np.testing.assert_allclose(poses.keypoints[180:, :2], stranger[:2, :100].swapaxes(0, 1), atol=1e-3)
     assert not poses.keypoints[180:, 2:].any()
     assert capture.read_takes(tmp_path / "take 2", capture.Reading("h36m17")).views == 4
+
+
+def test_each_camera_has_its_own_image_size(tmp_path, views):
+    sizes = [(2000, 1500), (1500, 2000)]
+    paths = [write(tmp_path / f"{n}.json", views[n] / (*sizes[n], 1)) for n in range(2)]
+    poses = read(*paths, image_size="2000x1500,1500x2000")
+    np.testing.assert_allclose(poses.keypoints, views[:2].swapaxes(0, 1), atol=1e-2)
+    with pytest.raises(UserError, match="one for each of the 2 cameras"):
+        read(*paths, image_size=[*sizes, sizes[0]])
+
+
+def test_a_camera_whose_rate_varies_is_placed_by_its_times(tmp_path, views):
+    frames = np.r_[:90, 90:180:2]
+    np.savez(tmp_path / "a.npz", keypoints=views[0], fps=30)
+    np.savez(tmp_path / "b.npz", keypoints=views[1, frames], time=frames / 30)
+    poses = read(tmp_path / "a.npz", tmp_path / "b.npz")
+    np.testing.assert_allclose(poses.keypoints[frames, 1], views[1, frames], atol=1e-2)

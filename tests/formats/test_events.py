@@ -83,9 +83,9 @@ def test_text_reads_alike_however_it_is_saved(events, tmp_path, header, line):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("0.1 1 2 1\n0.2 1 2 0\n0.3 1\n", "line 3 is not an event"),
+        ("0.1 1 2 1\n0.2 1 2 0\n0.3 1\n", "line 3 has 2 cells"),
         ("t,x,y,p\nn/a,1,2,1\n0.2,1,2,0\n", "line 2 is not an event"),
-        ("t,x,y,p\n#VALUE!,1,2,1\n0.2,1,2,0\n", "line 2 is not an event"),
+        ("t,x,y,p\n#VALUE!,1,2,1\n0.2,1,2,0\n", "line 2 has '#VALUE!' where a number"),
         ("t;x;y;p\n998;1;2;1\n1.002;1;2;0\n", "decimals or thousands"),
         ("1 2 1 100\n", "columns must be t, x, y, p"),
         ("0.1 1.5 2 1\n", "whole pixels"),

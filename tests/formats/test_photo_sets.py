@@ -6,10 +6,12 @@ import pytest
 import scipy.io
 from PIL import Image
 
+from hpejax.config import load_config
 from hpejax.errors import UserError
 from hpejax.formats.people import People
 from hpejax.formats.photo_sets import read_people
 from hpejax.formats.photos import photo_size, read_photo
+from hpejax.tasks.deeppose import data as deeppose_data
 
 
 @pytest.fixture
@@ -138,3 +140,19 @@ def test_wrong_data_sets_get_their_cause(folder):
     scipy.io.savemat(folder / "joints.mat", {"joints": np.full((3, 14, 2), 500.0)})
     with pytest.raises(UserError, match="original size"):
         read_people(folder / "joints.mat")
+
+
+@pytest.mark.parametrize("names", [("train", "val", "trainval", "test"), ("trainval", "val")])
+def test_mpiis_validation_people_are_never_trained_on(folder, names):
+    def record(image, x):
+        return {"image": image, "joints": [[x, 9]] * 16, "joints_vis": [1] * 16, "center": [x, 20], "scale": 0.2}
+
+    splits = {"train": [record("a.jpg", 10), record("a.jpg", 30)], "val": [record("b.jpg", 20)]}
+    splits |= {"trainval": splits["train"] + splits["val"], "test": [{"image": "b.jpg", "center": [9, 9], "scale": 1}]}
+    (folder / "annotations").mkdir()
+    for name in names:
+        (folder / f"annotations/mpii_{name}.json").write_text(json.dumps(splits[name]))
+    config = load_config("deeppose", {"data.train": str(folder), "data.holdout": 0.0})
+    train, _, test = deeppose_data.load(config.data, 0)
+    assert [photo.name for photo in train.photos] == ["a.jpg", "a.jpg"]
+    assert [photo.name for photo in test.photos] == ["b.jpg"]

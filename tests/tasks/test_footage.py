@@ -128,3 +128,47 @@ def test_real_cameras_from_raw_files_to_3d(commands, data, tmp_path):
     found = output["world"][:, [output["joint_names"].tolist().index(name) for name in names]]
     truth = reference["triangulated_mm"][:, [reference["joint_names"].tolist().index(name) for name in names]]
     assert np.nanmean(metrics.joint_errors(found, truth, align="similarity")) < 40
+
+
+def test_a_line_break_in_a_name_starts_no_formula(tmp_path):
+    formats.write_csv(tmp_path / "out.csv", np.ones((2, 1)), ["x"], {"clip": np.array(["\r=3", "a;=3\n+4"])})
+    assert (tmp_path / "out.csv").read_bytes().splitlines() == [b"clip,x", b"' =3,1.00", b"a;'=3 +4,1.00"]
+
+
+def test_arguments_act_on_poses_or_are_refused(lifter, people):
+    poses = people.select(slice(8))
+    assert lifter.lift(poses, fps=120, fuse=False).fps == 120
+    sizes = np.array([(2000, 1500), (1500, 2000)] * 2)
+    fractions = dataclasses.replace(poses, keypoints=poses.keypoints / np.c_[sizes, [1] * 4][:, None])
+    scaled = lifter.lift(fractions, image_size=sizes.tolist(), fuse=False).source.keypoints
+    np.testing.assert_allclose(scaled, poses.keypoints, atol=1e-2)
+    refusals = {"--skeleton=body25": {"skeleton": "body25"}, "--sync": {"sync": True}, "--fps": {"fps": [30, 60]}}
+    for flag, options in refusals.items():
+        with pytest.raises(UserError, match=flag):
+            lifter.lift(poses, **options)
+
+
+def test_true_times_reach_every_output(lifter, studio, tmp_path):
+    frames = np.cumsum([0, *[1] * 23, *[4] * 9])
+    steady = studio(("jump",), seed=1)[0].select(slice(60), slice(1))
+    dataclasses.replace(steady.select(frames), fps=32 * 30 / 59, time=frames / 30).save(tmp_path / "slowing.npz")
+    motion = lifter.lift(tmp_path / "slowing.npz")
+    for suffix in ("npz", "csv", "trc", "bvh"):
+        motion.save(tmp_path / f"out.{suffix}")
+    np.testing.assert_allclose(np.load(tmp_path / "out.npz")["time"], frames / 30)
+    np.testing.assert_allclose(
+        np.genfromtxt(tmp_path / "out.csv", delimiter=",", names=True)["time"], frames / 30, atol=1e-6
+    )
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "out.trc", skiprows=6)[:, 1], frames / 30, atol=1e-6)
+    root = bvhio.readAsHierarchy(str(tmp_path / "out.bvh"))
+    knee = next(joint for joint, _, _ in root.layout() if joint.Name == "left_knee")
+    model, fit, scale = motion.fit
+    fitted = hpejax.body.forward_joints(model, fit.pose, fit.shape, translation=fit.translation)
+    path = 1000 * scale * np.asarray(fitted)[:, model.joint_names.index("left_knee")]
+    played = []
+    for frame in range(33):
+        root.loadPose(frame)
+        played.append(1000 * np.array(list(knee.PositionWorld)))
+    expected = np.column_stack([np.interp(np.arange(33) / motion.fps, frames / 30, axis) for axis in path.T])
+    assert np.median(np.linalg.norm(played - expected, axis=-1)) < 5
+    assert np.median(np.linalg.norm(played - path, axis=-1)) > 50

@@ -1,5 +1,6 @@
 import itertools
 import json
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from hpejax import datasets, formats, synthetic
 from hpejax.config import load_config
 from hpejax.datasets.motions import BUILT_IN
 from hpejax.errors import UserError
+from hpejax.formats.body_sets import read_takes
 from hpejax.models.motion_queries import Located, Motions
 from hpejax.tasks.maq import data as mixing
 from hpejax.tasks.maq import objective, scoring, sources
@@ -56,6 +58,13 @@ class TestDataSets:
         assert truth.visible[:, 0].tolist() == [True, False, True, True]
         np.testing.assert_allclose(truth.joints[truth.visible][:, :22], np.delete(expected, 1, axis=0), atol=1e-5)
         assert np.isnan(truth.shape).all()
+
+    def test_bedlam_as_its_own_scripts_download_it(self, bedlam):
+        root, labels = Path(bedlam[0]), bedlam[1]
+        (root / "training").rename(root / "training_images")
+        np.savez(root / "all_npz_12_training/not_downloaded", **labels)
+        np.savez(root / "all_npz_12_training/agora-bfh", **labels | {"imgname": ["ag_trainset_00001_1280x720.png"] * 7})
+        assert [take.name for take in read_takes(root, "train")] == ["hall/seq_000003"]
 
     def test_both_refuse_the_open_body(self, bedlam, threedpw, body, licensed):
         for path, _ in (bedlam, threedpw):

@@ -1,5 +1,6 @@
 """The trainer as real processes on 127.0.0.1, which are signalled, killed and short of room."""
 
+import errno
 import http.server
 import os
 import queue
@@ -125,3 +126,15 @@ def test_a_lease_keeps_others_out_until_its_holder_is_gone(tmp_path, monkeypatch
     with locking.exclusive(tmp_path), pytest.raises(UserError, match="in use"), locking.exclusive(tmp_path):
         pass
     assert (list(tmp_path.iterdir()), threading.active_count() <= threads) == ([], True)
+
+
+def test_a_disk_without_flock_is_leased_and_a_killed_job_leaves_no_lock(tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.2)
+    for name in (".lock", ".lease"):
+        (tmp_path / name).write_text("a job that was killed on another node")
+    with locking.exclusive(tmp_path), pytest.raises(UserError, match="in use"), locking.exclusive(tmp_path):
+        pass

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from hpejax import capture, datasets, ops, skeletons
 from hpejax.errors import require
 from hpejax.formats import Poses
+from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.formats.pose_sets import pose_set_in
 from hpejax.skeletons import Skeleton
 from hpejax.tasks.canonpose import labelled
@@ -66,6 +67,8 @@ def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
         skeleton = skeleton or labelled.paper_joints(poses)
     elif config.train:
         poses = _read(config.train, config)
+        if not (config.eval or config.morph):  # Otherwise it may be meant for those.
+            require_skeleton_used(config.skeleton, [poses.skeleton], config.train)
     else:
         _log.info("No --config.data.train: training on built-in synthetic people, with simulated cameras and detector.")
         poses = datasets.synthetic_views(config.synthetic_clips, seed=_TRAIN_SEED)

@@ -61,6 +61,11 @@ class Motion:
     def frame(self) -> np.ndarray:
         return np.arange(len(self.source)) if self.source.frame is None else self.source.frame
 
+    @property
+    def time(self) -> Float[np.ndarray, " N"]:
+        """In seconds."""
+        return self.frame / self.fps if self.source.time is None else self.source.time
+
     def save(self, path: PathLike, *, angles: bool = False) -> None:
         """Writes `.npz`, `.csv`, `.trc`, `.bvh` or `.gif`, by the extension; the first two also with `angles`."""
         outputs.writer(path, angles=angles)(self, path)

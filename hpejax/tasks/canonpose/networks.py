@@ -43,7 +43,9 @@ class Networks:
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
         skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_of(spec["lifter"])
-        lifter = Lifter(skeleton, **spec["lifter"] | {"dtype": dtype})
+        fields = (field.name for field in dataclasses.fields(Lifter))
+        options = {name: spec["lifter"][name] for name in fields if name not in ("skeleton", "dtype", "parent", "name")}
+        lifter = Lifter(skeleton, dtype=dtype, **options)
         for key, choices in (("block", BLOCKS), ("rotation", ROTATIONS)):
             value = getattr(lifter, key)
             require(value in choices, f"--config.model.{key} cannot be {value}. {suggestion(value, choices)}")

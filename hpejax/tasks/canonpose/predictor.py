@@ -13,11 +13,14 @@ from jaxtyping import Array, Float, PyTree
 
 from hpejax import capture, devices, geometry, ops, skeletons
 from hpejax.errors import require
-from hpejax.formats import Poses
+from hpejax.formats import Poses, is_one_camera
 from hpejax.formats.files import PathLike, one_or_many
+from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.formats.pose_sets import EXPECTED, pose_set_in
+from hpejax.formats.sizes import Sizes
 from hpejax.models import Lifted
 from hpejax.options import frame_rates
+from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
@@ -31,7 +34,7 @@ _log = logging.getLogger(__name__)
 _BATCH_ROWS = 1024
 
 
-class LiftingPredictor:
+class LiftingPredictor(Predictor):
     """Lifts arrays, files and takes.
 
     Attributes:
@@ -40,10 +43,10 @@ class LiftingPredictor:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model, networks = model, Networks.from_spec(model.spec)
-        self.module, self.variables, self.skeleton = networks.lifter, model.variables["lifter"], networks.skeleton
-        self._inverse_distance = float(jax.jit(networks.inverse_distance)(model.variables))
-        self._all_variables = devices.replicated(model.variables)
+        networks = Networks.from_spec(model.spec)
+        super().__init__(model, networks.lifter, "lifter", networks.init)
+        self.skeleton = networks.skeleton
+        self._inverse_distance = jax.jit(networks.inverse_distance)
 
         @jax.jit
         def run(variables: PyTree, keypoints: Array) -> tuple[Array, Lifted]:
@@ -59,7 +62,7 @@ class LiftingPredictor:
 
     def __call__(self, keypoints: Float[Array, "*batch J 3"]) -> Lifted:
         """Lifts each view alone, as a pure function: root-centred, in body radii, and NaN for an empty view."""
-        return self._run(self._all_variables, jnp.asarray(keypoints, jnp.float32))[1]
+        return self._run(self._on_devices(), jnp.asarray(keypoints, jnp.float32))[1]
 
     def signature(self) -> Signature:
         return Signature(self, {"keypoints": (len(self.skeleton), 3)})
@@ -72,17 +75,24 @@ class LiftingPredictor:
         fps: float | Sequence[float | str] = (),
         height: float = capture.USUAL_HEIGHT,
         fuse: bool = True,
-        sync: bool = True,
-        image_size: str | None = None,
+        sync: bool | None = None,
+        image_size: Sizes | None = None,
     ) -> Motion:
         """The 3D motion in one take: a file or folder for each camera. The options are those of `predict`."""
         require(0 < height < 10, f"--height is in metres, such as 1.75, not {height:g}.")
         if isinstance(inputs, Poses):
-            poses, name = inputs, "the poses"
+            name = "the poses"
+            (poses,) = capture.at_rates([inputs.in_pixels(image_size)], frame_rates(fps))
         else:
             paths = one_or_many(inputs)
-            poses = capture.read_take(paths, capture.Reading(skeleton, image_size, frame_rates(fps), sync))
+            poses = capture.read_take(paths, capture.Reading(skeleton, image_size, frame_rates(fps), sync is not False))
             name = os.fspath(paths[0])
+        require_skeleton_used(skeleton, [poses.skeleton], name)
+        is_one_file = isinstance(inputs, Poses) or (len(paths) == 1 and is_one_camera(paths[0]))
+        require(
+            not (sync and is_one_file and poses.views > 1),
+            f"{name}: the views of one file are synchronised already. Leave out --sync, or give a file for each.",
+        )
         single, morphed = self._lift_views(for_model(poses, self.skeleton, name))
         result = self._fuse(poses, single, morphed) if fuse and poses.views > 1 else single
         scale = height / capture.USUAL_HEIGHT
@@ -91,7 +101,7 @@ class LiftingPredictor:
             result, joints_3d=scale * result.joints_3d, canonical=scale * result.canonical, world=world, source=poses
         )
 
-    def predict(self, inputs: Sequence[str], output: str, *, angles: bool = False, **options: Any) -> None:
+    def _predict(self, inputs: Sequence[str], output: str, *, angles: bool = False, **options: Any) -> None:
         save = outputs.writer(output, angles=angles)
         result = self.lift(inputs, **options)
         save(result, output)
@@ -117,9 +127,11 @@ class LiftingPredictor:
         **protocol: Any,
     ) -> Report:
         if true_2d and self._model.spec["morpher"]:  # It has learnt to mend a detector's joints, not these.
-            plain = LiftingPredictor(dataclasses.replace(self._model, spec=self._model.spec | {"morpher": None}))
-            return plain.evaluate(path, fuse=fuse, detections=detections, true_2d=True, **protocol)
+            spec = self._model.spec | {"morpher": None}
+            plain = LiftingPredictor(dataclasses.replace(self._model, spec=spec, variables={"lifter": self.variables}))
+            return plain.evaluate(path, skeleton=skeleton, fuse=fuse, detections=detections, true_2d=True, **protocol)
         if pose_set_in(path):
+            require(not (true_2d and skeleton), "--skeleton is for --detections, so leave it out with --true_2d.")
             poses = labelled.read(path, labelled.Inputs(detections, true_2d, skeleton), "test", **protocol)
         else:
             require(
@@ -128,6 +140,7 @@ class LiftingPredictor:
                 + EXPECTED,
             )
             poses = capture.read_takes(path, capture.Reading(skeleton))
+            require_skeleton_used(skeleton, [poses.skeleton], path)
         require(poses.joints_3d is not None, f"{path}: it has no `joints_3d` to score against. Use predict for it.")
         return self.score(poses, fuse=fuse, name=path)
 
@@ -144,7 +157,7 @@ class LiftingPredictor:
         """Each view's own estimate, and the keypoints that the lifter was given."""
 
         def run(keypoints: Array) -> tuple[Array, Array, Array]:
-            morphed, lifted = self._run(self._all_variables, keypoints)
+            morphed, lifted = self._run(self._on_devices(), keypoints)
             return morphed, lifted.pose, lifted.rotation
 
         morphed, pose, rotations = devices.map_rows(run, poses.keypoints, per_device=_BATCH_ROWS)
@@ -161,7 +174,7 @@ class LiftingPredictor:
         start = np.asarray(capture.mean_pose(jnp.nan_to_num(single.canonical), jnp.asarray(seen)))
         start = np.pad(start, ((0, 0), (0, len(skeleton) - known), (0, 0)), constant_values=np.nan)
         rotations = np.where(seen[..., None, None], single.rotations, np.eye(3, dtype=np.float32))
-        fused = capture.fuse(poses, start, rotations, self._inverse_distance)
+        fused = capture.fuse(poses, start, rotations, float(self._inverse_distance(self._on_devices())))
 
         joints = 1000 * _root_centered(fused.in_camera, skeleton, known)
         # The rotation from the lifter's canonical pose, which the fused one is now turned back by.

@@ -103,8 +103,19 @@ def _first_found(sets: Sequence[People], split: str) -> str:
 def _of_split(sets: Sequence[People], split: str, source: str) -> People:
     require(split in _SPLITS, f"There is no split named {split}. Choose from: {', '.join(_SPLITS)}.")
     chosen = [people.select((people.split == split) | (split == "all")) for people in sets]
+    if split == "train":
+        # Label files may overlap, as MPII's trainval does its val. Nobody is trained on who is also tested on.
+        tested = {key for people in sets for key in _identities(people.select(people.split == "test"))}
+        chosen = [
+            people.select(np.array([key not in tested for key in _identities(people)], bool)) for people in chosen
+        ]
     require(any(chosen), f"{source}: it has no {split} split. Ask for the split `all`.")
     return People.concatenate(list(filter(None, chosen)))
+
+
+def _identities(people: People) -> list[tuple[str, bytes]]:
+    """Each person's photo, and where they are in it."""
+    return [(str(photo), box[:2].round().tobytes()) for photo, box in zip(people.photos, people.boxes, strict=True)]
 
 
 def _held_out(people: People, share: float) -> tuple[People, People]:

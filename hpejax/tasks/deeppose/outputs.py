@@ -43,7 +43,15 @@ class Found:
             rows = [row for n in range(self.footage.count) for row in self.by_frame[n] or [Sighting(n, 0, nobody)]]
         frame, person, keypoints = map(np.array, zip(*rows, strict=True))
         clip = np.array([os.fspath(self.footage.files[number]) for number in frame]) if stills else None
-        return Poses(keypoints[:, None], self.skeleton, clip, frame, person, fps=self.footage.fps)
+        return Poses(
+            keypoints[:, None],
+            self.skeleton,
+            clip,
+            frame,
+            person,
+            fps=self.footage.fps,
+            time=self.footage.time_of(frame),
+        )
 
     def overlays(self) -> Iterator[tuple[int, UInt8[np.ndarray, "H W 3"]]]:
         for number, picture in enumerate(self.footage.pictures()):
@@ -99,7 +107,8 @@ def _save_json(found: Found, path: PathLike) -> None:
 
     def frame(number: int) -> dict[str, object]:
         name = {"file": os.fspath(found.footage.files[number])} if found.footage.files else {}
-        return {"frame_id": number, **name, "instances": list(map(instance, found.by_frame[number]))}
+        time = {} if found.footage.time is None else {"time": round(float(found.footage.time[number]), 6)}
+        return {"frame_id": number, **name, **time, "instances": list(map(instance, found.by_frame[number]))}
 
     meta = {"keypoint_id2name": dict(enumerate(found.skeleton.joints)), "fps": found.footage.fps}
     frames = list(map(frame, range(found.footage.count)))
@@ -116,5 +125,4 @@ def _save_folder(found: Found, path: PathLike) -> None:
 
 
 def _save_video(found: Found, path: PathLike) -> None:
-    assert found.footage.fps
-    video.write_video(path, (image for _, image in found.overlays()), found.footage.count, found.footage.fps)
+    found.footage.write_video(path, (image for _, image in found.overlays()))

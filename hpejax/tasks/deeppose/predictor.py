@@ -19,6 +19,7 @@ from hpejax.formats.boxes import read_boxes
 from hpejax.formats.files import PathLike
 from hpejax.formats.people import People, whole_image
 from hpejax.options import frame_rate
+from hpejax.predictors import Predictor
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.store import Model
@@ -32,7 +33,7 @@ _log = logging.getLogger(__name__)
 _PIXELS_AT_ONCE = 2**18  # In the crops of one stage, on one device.
 
 
-class KeypointPredictor:
+class KeypointPredictor(Predictor):
     """Finds keypoints in arrays, photos and videos.
 
     Attributes:
@@ -41,11 +42,18 @@ class KeypointPredictor:
     """
 
     def __init__(self, model: Model) -> None:
-        self._spec, self._cascade = model.spec, Cascade.from_spec(model.spec)
-        self.module, self.variables = self._cascade.networks["stage1"], model.variables["stage1"]
-        self.skeleton = self._cascade.skeleton
-        variables = devices.replicated(model.variables)
-        self._run = functools.partial(jax.jit(self._cascade.__call__), variables)
+        cascade = Cascade.from_spec(model.spec)
+        stages = list(cascade.networks)
+        super().__init__(
+            model, cascade.networks["stage1"], "stage1", lambda key: {name: cascade.init(name, key) for name in stages}
+        )
+        self.skeleton = cascade.skeleton
+        self._spec = model.spec
+        self._cascade = cascade
+        self._jitted = jax.jit(cascade.__call__)
+
+    def _run(self, canvases: Canvas) -> Float[Array, "B stages J 3"]:
+        return self._jitted(self._on_devices(), canvases)
 
     def __call__(
         self, images: Num[Array, "*batch H W 3"], boxes: Float[Array, "*batch 4"] | None = None
@@ -89,7 +97,7 @@ class KeypointPredictor:
                 sightings += [Sighting(number, *row) for row in enumerate(self._in_boxes(photo, given[number]))]
         return outputs.Found(footage, self.skeleton, sightings, faults)
 
-    def predict(
+    def _predict(
         self, inputs: Sequence[str], output: str, *, overlay: str | None = None, boxes: str | None = None, fps: Any = ()
     ) -> None:
         footage = open_footage(inputs, frame_rate(fps))

@@ -18,8 +18,9 @@ from hpejax.datasets.recordings import letterbox
 from hpejax.errors import require
 from hpejax.formats import Recording
 from hpejax.formats.files import PathLike
-from hpejax.formats.reading import parse_size
+from hpejax.formats.sizes import parse_size
 from hpejax.options import check_focal
+from hpejax.predictors import Predictor
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons.body_trees import SMPL
@@ -43,7 +44,7 @@ class Tracked(NamedTuple):
     flow: Float[Array, "*batch T H W 2"]
 
 
-class EventPredictor:
+class EventPredictor(Predictor):
     """Follows a body through events. A model trained on a recording alone gives only flow.
 
     Attributes:
@@ -52,9 +53,12 @@ class EventPredictor:
     """
 
     def __init__(self, model: Model) -> None:
-        self._spec, self._networks = model.spec, Networks.from_spec(model.spec)
-        self._variables, last = jax.tree.map(jnp.asarray, model.variables), max(model.variables)
-        self.module, self.variables = getattr(self._networks, last), model.variables[last]
+        networks = Networks.from_spec(model.spec)
+        names = ("flow", "shape") if "shape" in model.variables else ("flow",)
+        main = getattr(networks, names[-1])
+        super().__init__(model, main, names[-1], lambda key: {name: networks.init(name, key) for name in names})
+        self._spec = model.spec
+        self._networks = networks
         self.framing = datasets.Framing(self._networks.bins, self._networks.polarity)
         self._flows = jax.jit(self._networks.flows)
         self._body = by_name(SMPL, model.spec["body"])
@@ -78,11 +82,11 @@ class EventPredictor:
         camera = jnp.full(batch, side * self._spec["focal_per_side"]), jnp.full((*batch, 2), (side - 1) / 2)
         inputs = events, Start(pose, translation, shape, *camera)
         rows = jax.tree.map(lambda array: jnp.reshape(array, (-1, *array.shape[len(batch) :])), inputs)
-        result = _follow(self._networks, self._variables, self._body(body), *rows)
+        result = _follow(self._networks, self._on_devices(), self._body(body), *rows)
         return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), result)
 
     def flow(self, events: Num[Array, "*batch H W M"]) -> Float[Array, "*batch H W 2"]:
-        return self._flows(self._variables, events)
+        return self._flows(self._on_devices(), events)
 
     def signature(self, *, body: str | None = None, image_size: str | None = None) -> Signature:
         steps, side, bins = map(self._spec["events"].get, ("steps", "size", "bins"))
@@ -90,6 +94,7 @@ class EventPredictor:
             require(not image_size, f"This model takes event frames of {side}x{side}, so leave out --image_size.")
             start = {"pose": (24, 3), "shape": (10,), "translation": (3,)}
             return Signature(functools.partial(self, body=body), {"events": (steps, side, side, bins), **start})
+        require(not body, "This model has only a FlowNet, so leave out --body.")
         width, height = parse_size(image_size) or (side, side)
         require(width, "This FlowNet takes a sensor's own pixels. Give their number as --image_size=WIDTHxHEIGHT.")
         return Signature(self.flow, {"events": (height, width, bins)})
@@ -107,6 +112,9 @@ class EventPredictor:
         """Follows a recording as its `steps` are asked for; without `start`, only its flow. See `predict`'s flags."""
         require(not start or "shape" in self._variables, "This model has only a FlowNet, so leave out --start.")
         check_focal(focal)
+        require(
+            start or not (focal or body or skeleton), "--focal, --body and --skeleton are for tracking from --start."
+        )
         recording, step = datasets.open_recording(source, **reading), round(1e6 * self._spec["events"]["step_seconds"])
         first = recording.first if recording.first_frame is None else recording.first_frame.t
         edges = range(first, recording.last + step // 2, step)
@@ -124,7 +132,7 @@ class EventPredictor:
         known = read_start(start, model, camera, skeleton)
         return Track(self._steps(recording, edges, model, known), edges, camera, model, known)
 
-    def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
+    def _predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
         require(len(inputs) == 1, "EventHPE takes one recording: give --input once.")
         save = outputs.writer(output, bodies=bool(options.get("start")), can_track="shape" in self._variables)
         track = self.track(inputs[0], **options)
@@ -144,9 +152,13 @@ class EventPredictor:
         model, test = self._body(body), self._spec["test"]
         events, scored = self._spec["events"], scoring.Bodies.of(model, start, start_body)
         data.check_start(start, path)
-        require(events["size"] or data.kind_of(path) == "recording", f"{path}: this FlowNet is scored on recordings.")
+        is_recording = data.kind_of(path) == "recording"
+        require(start or not start_body, "--start_body is for the estimates that --start names.")
+        require(not is_recording or not (subjects or body), f"{path}: a recording has no --subjects, and no --body.")
+        require(is_recording or not any(reading.values()), f"{path}: --image_size and --time_unit are for recordings.")
+        require(events["size"] or is_recording, f"{path}: this FlowNet is scored on recordings.")
         examples = data.for_testing(path, subjects or test["subjects"], test["clips"], model, events, start, **reading)
-        return scoring.report(self._networks, self._variables, scored, examples)
+        return scoring.report(self._networks, self._on_devices(), scored, examples)
 
     def _steps(
         self, recording: Recording, edges: range, body: bodies.Body | None, start: Start | None
@@ -162,7 +174,7 @@ class EventPredictor:
         while clip := [(frame.sum(axis=-1), letterbox(frame, side)) for frame in itertools.islice(frames, count)]:
             events = np.pad(np.stack([boxed for _, boxed in clip]), [(0, count - len(clip)), (0, 0), (0, 0), (0, 0)])
             inputs = jax.tree.map(lambda array: np.asarray(array, np.float32)[None], (events, start))
-            pose, translation, _ = jax.device_get(_follow(self._networks, self._variables, body, *inputs))
+            pose, translation, _ = jax.device_get(_follow(self._networks, self._on_devices(), body, *inputs))
             for index, (sums, _) in enumerate(clip):
                 yield Step(np.asarray(sums), None, pose[0, index], translation[0, index])
             start = start._replace(pose=pose[0, -1], translation=translation[0, -1])

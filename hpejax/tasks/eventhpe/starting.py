@@ -10,8 +10,10 @@ from hpejax import body as bodies
 from hpejax import formats
 from hpejax.capture.people import find_people
 from hpejax.errors import reading, require
+from hpejax.formats.archives import open_npz
 from hpejax.formats.body_motion import body_motion_of, has_body_motion
 from hpejax.formats.files import PathLike
+from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.synthetic import Camera
 from hpejax.tasks.eventhpe.networks import Start
@@ -23,7 +25,9 @@ _FEWEST_KEYPOINTS = 8
 
 def read_start(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str | None) -> Start:
     """The start in the pixels of this camera."""
-    pose, shape, translation = _stored(path, body) if has_body_motion(path) else _fitted(path, body, camera, skeleton)
+    is_pose = has_body_motion(path)
+    require(not (is_pose and skeleton), f"{path}: it holds a body's pose, not keypoints, so leave out --skeleton.")
+    pose, shape, translation = _stored(path, body) if is_pose else _fitted(path, body, camera, skeleton)
     pelvis = np.asarray(body.joints.template)[:, 0] + translation
     require(
         pelvis[2] > 0 and np.all(np.abs(camera.project(pelvis) - camera.center) < camera.size),
@@ -35,7 +39,7 @@ def read_start(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str 
 
 def _stored(path: PathLike, body: bodies.Body) -> tuple[np.ndarray, ...]:
     with reading(path, "a start pose of `poses` and `trans`"), epath.Path(path).open("rb") as file:
-        motion = body_motion_of(np.lib.npyio.NpzFile(file), fps=1, up="-y")
+        motion = body_motion_of(open_npz(file), fps=1, up="-y")
         require(motion.up == "-y", "its pose is in a world's axes. Turn it into the camera's, and set `up_axis` to -y.")
         require(
             not (motion.licensed and body.is_open and motion.shape.any()),
@@ -46,7 +50,8 @@ def _stored(path: PathLike, body: bodies.Body) -> tuple[np.ndarray, ...]:
 
 
 def _fitted(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str | None) -> tuple[np.ndarray, ...]:
-    found = formats.read_keypoints(path, skeleton=skeleton, image_size="x".join(map(str, camera.size)))
+    found = formats.read_keypoints(path, skeleton=skeleton, image_size=camera.size)
+    require_skeleton_used(skeleton, [found.skeleton], path)
     if isinstance(found, formats.Poses):
         keypoints = found.keypoints[0 if found.frame is None else found.frame.argmin(), 0]
     else:

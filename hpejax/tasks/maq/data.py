@@ -76,6 +76,18 @@ def for_testing(
     return _rendered_tests(motions, clips, body, video)
 
 
+def check_options(path: str, **options: object) -> None:
+    """Refuses those of `split`, `subjects` and `smpl` that this kind of data has no use for."""
+    if dyna3dpw.labels_in(path):
+        useful: tuple[str, ...] = ()
+    elif _is_motion(path):
+        useful = () if path == RENDERED else ("subjects",)
+    else:
+        useful = ("split", "smpl") if layout_of(path) == "3dpw" else ("split",)
+    for name, value in options.items():
+        require(not value or name in useful, f"{path}: --{name} does not apply to this kind of data. Leave it out.")
+
+
 def _rendered_tests(motions: Motions, clips: int, body: Body, video: Mapping[str, Any]) -> Tests:
     return {
         "": sources.rendered(motions, clips, body, video, kind="test"),

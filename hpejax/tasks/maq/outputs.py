@@ -13,8 +13,10 @@ from hpejax import devices, viz
 from hpejax.datasets.footage import Footage
 from hpejax.errors import require
 from hpejax.formats import BodyMotion, Poses, video, write_body_motion
+from hpejax.formats.body_motion import pose_between
 from hpejax.formats.files import PathLike, choose_writer, is_vacant
 from hpejax.formats.mot import write_mot
+from hpejax.formats.timing import steady_frames
 from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.synthetic import Camera
@@ -52,18 +54,37 @@ class Capture:
         inside = np.all(np.abs(points - self.camera.center) <= np.divide(self.camera.size, 2), axis=-1, keepdims=True)
         keypoints = inside * np.dstack([points, np.broadcast_to(found.visibility[:, None], points.shape[:2])])
         skeleton = Skeleton.from_names(body.joint_names[:BODY_JOINTS] + body.extra_joint_names[:_FACE])
-        return Poses(keypoints[:, None].astype(np.float32), skeleton, None, *self.seen[:2], fps=self.fps)
+        return Poses(
+            keypoints[:, None].astype(np.float32),
+            skeleton,
+            None,
+            *self.seen[:2],
+            fps=self.fps,
+            time=self.footage.time_of(self.seen.frame),
+        )
 
     def motion(self, person: int) -> tuple[BodyMotion, dict[str, Any]]:
         """From their first frame to their last, with more arrays for the file. While hidden, they keep their pose."""
         rows = np.flatnonzero(self.seen.person == person)
         seen, found = self.seen.frame[rows], self.seen.found
         frames = np.arange(seen[0], seen[-1] + 1)
+        time = self.footage.time
+        steps = np.arange(len(frames))
+        if time is not None:  # The file has one frame rate.
+            steps = steady_frames(time[frames] - time[frames[0]], self.fps)[1]
         latest = rows[np.searchsorted(seen, frames, side="right") - 1]
-        path = np.stack([np.interp(frames, seen, axis) for axis in found.translation[rows].T], axis=-1)
+        pose = found.pose[latest] if time is None else pose_between(found.pose[latest], steps)
+        path = np.stack([np.interp(frames[0] + steps, seen, axis) for axis in found.translation[rows].T], axis=-1)
         shape = found.shape[rows].mean(axis=0)
-        motion = BodyMotion(found.pose[latest], path.astype(np.float32), shape, self.fps, "-y", not self.body.is_open)
-        return motion, {"expression": found.expression[latest], "frame": frames, "visible": np.isin(frames, seen)}
+        motion = BodyMotion(pose, path.astype(np.float32), shape, self.fps, "-y", not self.body.is_open)
+        nearest = np.round(steps).astype(int)
+        start = frames[0] / self.fps if time is None else time[frames[0]]
+        return motion, {
+            "expression": found.expression[latest[nearest]],
+            "frame": frames[nearest],
+            "time": start + np.arange(len(steps)) / self.fps,
+            "visible": np.isin(frames[nearest], seen),
+        }
 
     def overlays(self) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
         for frame, picture in enumerate(self.footage.pictures()):
@@ -130,4 +151,4 @@ def _save_mot(capture: Capture, path: PathLike) -> None:
 
 
 def _save_video(capture: Capture, path: PathLike) -> None:
-    video.write_video(path, capture.overlays(), capture.footage.count, capture.fps)
+    capture.footage.write_video(path, capture.overlays())

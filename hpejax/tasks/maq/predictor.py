@@ -12,13 +12,14 @@ import numpy as np
 from jaxtyping import Array, Float, Num
 
 from hpejax import body as bodies
-from hpejax import devices, hosts
+from hpejax import hosts
 from hpejax.body.loading import by_name
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
 from hpejax.formats.files import PathLike, one_or_many
 from hpejax.options import check_focal, frame_rate
+from hpejax.predictors import Predictor
 from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons.body_trees import SMPLX
@@ -33,7 +34,7 @@ from hpejax.tasks.maq.tracking import Sightings, track
 _log = logging.getLogger(__name__)
 
 
-class MotionPredictor:
+class MotionPredictor(Predictor):
     """Captures everybody in arrays and videos.
 
     Attributes:
@@ -42,11 +43,16 @@ class MotionPredictor:
     """
 
     def __init__(self, model: Model) -> None:
-        self._spec, network = model.spec, Network.from_spec(model.spec)
-        self.module, self.variables = network.module, model.variables["queries"]
-        self.size, self.frames = network.size, network.frames
-        self._run = functools.partial(jax.jit(network.__call__), devices.replicated(model.variables))
+        network = Network.from_spec(model.spec)
+        super().__init__(model, network.module, "queries", lambda key: {"queries": network.init(key)})
+        self.size = network.size
+        self.frames = network.frames
+        self._spec = model.spec
+        self._jitted = jax.jit(network.__call__)
         self._body = by_name(SMPLX, model.spec["body"])
+
+    def _run(self, body: bodies.Body, clips: Clip) -> Candidates:
+        return self._jitted(self._on_devices(), body, clips)
 
     def __call__(
         self,
@@ -100,7 +106,7 @@ class MotionPredictor:
         found = seen.found._replace(boxes=corners.reshape(-1, 4), keypoints=placing.undone(seen.found.keypoints))
         return outputs.Capture(footage, camera, model, seen._replace(found=found))
 
-    def predict(
+    def _predict(
         self, inputs: Sequence[str], output: str, *, overlay: str | None = None, fps: Any = (), **options: Any
     ) -> None:
         footage = _opened(inputs, fps)
@@ -120,7 +126,7 @@ class MotionPredictor:
         /,
         *,
         body: str | None = None,
-        split: str = "test",
+        split: str | None = None,
         subjects: Sequence[object] | None = None,
         smpl: str | None = None,
         smplx_to_smpl: str | None = None,
@@ -128,9 +134,10 @@ class MotionPredictor:
         **options: Any,
     ) -> Report:
         model, usual = self._body(body), self._spec["test"]
+        data.check_options(path, split=split, subjects=subjects, smpl=smpl)
         subjects = usual["subjects"] if subjects is None else subjects
         tests = data.for_testing(
-            path, split, subjects, usual["clips"], model, smpl or usual["smpl"], self._spec["video"]
+            path, split or "test", subjects, usual["clips"], model, smpl or usual["smpl"], self._spec["video"]
         )
         kept = usual["protocol"] if tests[""][0].mesh else ("", "")
         protocol = SmplProtocol.read(smplx_to_smpl or kept[0], joint_regressor or kept[1], model, tests[""])

@@ -15,6 +15,7 @@ from hpejax.datasets.spilling import Spill
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
 from hpejax.formats.files import existing
+from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.skeletons import Skeleton
 
 _log = logging.getLogger(__name__)
@@ -113,6 +114,7 @@ def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[La
         split = Split(config.train_split, "--config.data.train_split", ["train"])
         train, classes = read_labelled(config.train, reader, split, class_names(config))
         require(len(set(labels(train))) > 1, f"{config.train}: training needs clips of two classes or more.")
+        require_skeleton_used(config.skeleton, (clip.skeleton for clip in train), config.train)
     else:
         _log.info("No --config.data.train: training on built-in synthetic actions, seen by a simulated detector.")
         require(config.synthetic_clips >= len(synthetic.ACTIONS), "--config.data.synthetic_clips must be 6 or more.")

@@ -35,11 +35,11 @@ def _place(clip: Clip) -> dict[str, Any]:
 
 
 def _verdict(clip: Clip, segment: Segment) -> dict[str, Any]:
-    times = {"start_time": segment.start / clip.fps, "end_time": segment.end / clip.fps} if clip.fps else {}
+    edges = {"start_time": segment.start, "end_time": segment.end} if clip.fps else {}
     return {
         "start_frame": segment.start,
         "end_frame": segment.end,
-        **{key: round(seconds, 3) for key, seconds in times.items()},
+        **{key: round(clip.seconds_at(frame), 3) for key, frame in edges.items()},
         "label": segment.label,
         "score": round(float(segment.scores.max()), 4) if segment.label else None,
     }

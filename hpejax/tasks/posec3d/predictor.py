@@ -17,21 +17,23 @@ from hpejax.datasets import stacked
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
 from hpejax.formats.files import PathLike, one_or_many
+from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.formats.scores import read_scores
 from hpejax.options import frame_rate
+from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 from hpejax.tasks.posec3d import data, outputs, scoring, timeline
 from hpejax.tasks.posec3d.networks import Stream, needs_video
-from hpejax.tasks.posec3d.sampling import most_people
+from hpejax.tasks.posec3d.sampling import Samples, most_people
 
 _log = logging.getLogger(__name__)
 
 _VALUES_AT_ONCE = 2**21  # In the volumes of one batch, on one device.
 
 
-class ActionPredictor:
+class ActionPredictor(Predictor):
     """Labels arrays, files and recordings. The scores of its streams are averaged.
 
     Attributes:
@@ -41,14 +43,19 @@ class ActionPredictor:
     """
 
     def __init__(self, model: Model) -> None:
-        self._spec, first = model.spec, model.spec["streams"][0]
-        self._streams = {name: Stream.from_spec(model.spec, name) for name in model.spec["streams"]}
-        self.module, self.variables = self._streams[first].module, model.variables[first]
-        self.classes, self.skeleton = model.spec["classes"], Skeleton.from_json(model.spec["skeleton"])
-        variables = devices.replicated(model.variables)
-        self._score = {
-            name: functools.partial(jax.jit(stream.scores), variables[name]) for name, stream in self._streams.items()
-        }
+        streams = {name: Stream.from_spec(model.spec, name) for name in model.spec["streams"]}
+        first = next(iter(streams))
+        super().__init__(
+            model, streams[first].module, first, lambda key: {name: streams[name].init(key) for name in streams}
+        )
+        self.classes = model.spec["classes"]
+        self.skeleton = Skeleton.from_json(model.spec["skeleton"])
+        self._spec = model.spec
+        self._streams = streams
+        self._jitted = {name: jax.jit(stream.scores) for name, stream in streams.items()}
+
+    def _score(self, stream: str, samples: Samples) -> Float[Array, "B K"]:
+        return self._jitted[stream](self._on_devices()[stream], samples)
 
     def __call__(
         self,
@@ -76,7 +83,7 @@ class ActionPredictor:
             image_size = jnp.array(video.shape[3:1:-1])
         sizes = None if image_size is None else jnp.broadcast_to(jnp.asarray(image_size, float), (*shape[:-4], 2))
         scores = [
-            self._score[name](stream.sampler(shape[-3]).on_device(clips, sizes, video, stream.test_samples))
+            self._score(name, stream.sampler(shape[-3]).on_device(clips, sizes, video, stream.test_samples))
             for name, stream in self._streams.items()
         ]
         return jnp.stack(scores).mean(axis=0).reshape(*shape[:-4], -1)
@@ -103,14 +110,17 @@ class ActionPredictor:
         rate = frame_rate(fps)
         require(window is None or window > 1, f"--window is a number of frames, and must be 2 or more, not {window}.")
         reader, clips = self._reader(per_person=per_person, **reading), []
+        own_skeletons = []
         for path in map(epath.Path, one_or_many(inputs)):
             require(not split or datasets.is_annotations(path), f"{path}: --split is for annotation pickles.")
             found = reader.annotated(Annotations(path), split, path.parent) if split else reader.read(path)
+            own_skeletons += [clip.skeleton for clip in found]
             found = data.for_model(found, self.skeleton)
             faults = [clip.fault() for clip in found] or ["nobody is in it"]
             require(not all(faults), f"{path}: {faults[0]}. Keypoints must be in pixels.")
-            clips += [dataclasses.replace(clip, fps=rate) if rate else clip for clip in found]
+            clips += [dataclasses.replace(clip, fps=rate, time=None) if rate else clip for clip in found]
 
+        require_skeleton_used(reader.skeleton, own_skeletons, one_or_many(inputs)[0])
         windows = [timeline.windows(clip, window or self._usual_window(clip)) for clip in clips]
         flat = [part for parts in windows for part in parts]
         shown = np.array([not part.fault() for part in flat])
@@ -120,7 +130,7 @@ class ActionPredictor:
         parts = np.split(scores, np.cumsum([len(parts) for parts in windows])[:-1])
         return [timeline.recognition(*triple, self.classes) for triple in zip(clips, windows, parts, strict=True)]
 
-    def predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
+    def _predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
         save = outputs.writer(output)
         results = self.recognize(inputs, **options)
         save(results, self.classes, output)
@@ -142,9 +152,10 @@ class ActionPredictor:
         shares = scoring.fusion_weights(weights, [*self._streams, *scores])
         require(0 <= drop <= 1, f"--drop is a probability from 0 to 1, not {drop:g}.")
         choice = data.Split(split, "--split", [self._spec["test_split"], "val", "test"])
-        clips = data.for_model(
-            data.read_labelled(path, self._reader(**reading), choice, self.classes).clips, self.skeleton
-        )
+        reader = self._reader(**reading)
+        clips = data.read_labelled(path, reader, choice, self.classes).clips
+        require_skeleton_used(reader.skeleton, (clip.skeleton for clip in clips), path)
+        clips = data.for_model(clips, self.skeleton)
         if not keep_empty:
             data.refuse_empty(clips, path, "--keep_empty")
         names = [clip.name for clip in clips]
@@ -162,7 +173,7 @@ class ActionPredictor:
             stream.check(clips)
             sampler = stream.sampler(most_people(clips))
             return devices.map_batches(
-                self._score[name],
+                functools.partial(self._score, name),
                 lambda rows: stacked([sampler.for_testing(clips[row], stream.test_samples) for row in rows]),
                 len(clips),
                 per_device=max(_VALUES_AT_ONCE // sum(x.size for x in stream.example()), 1),

@@ -1,0 +1,64 @@
+"""Two layouts of plain text with no titles for their columns: Ultralytics' labels, and TRC files in pixels."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from etils import epath
+
+from hpejax.errors import UserError, reading, require
+from hpejax.formats.keypoints.columns import Coordinate
+from hpejax.formats.keypoints.naming import SkeletonHint
+from hpejax.formats.keypoints.parsed import Parsed, stack_people
+from hpejax.formats.keypoints.tables import parse_columns
+from hpejax.formats.text_tables import TextTable
+from hpejax.formats.timing import Clock, checked_fps
+
+_BOX_NUMBERS = 5  # The class and the bounding box.
+_MAX_TRAILING_NUMBERS = 2  # The box's score and the track's id.
+_COCO_JOINTS = 17
+_MIN_JOINTS = 4
+
+
+def is_ultralytics_labels(path: epath.Path) -> bool:
+    with path.open("rb") as file:
+        words = file.readline(2**14).split()
+    if len(words) < _BOX_NUMBERS + 2 * _MIN_JOINTS:
+        return False
+    return words[0].isdigit() and not b"".join(words).strip(b"0123456789.e+-")
+
+
+def parse_ultralytics_labels(files: Iterable[tuple[int, epath.Path]], hint: SkeletonHint) -> Parsed:
+    """From (frame number, file) pairs. A line is a class, a box and the joints, in fractions of the image."""
+    joints = len(hint.asked) if hint.asked else _COCO_JOINTS
+    found = []
+    frames = []
+    for frame, file in files:
+        frames.append(frame)
+        with reading(file, "Ultralytics' labels"):
+            for words in filter(None, map(str.split, file.read_text("utf-8-sig").splitlines())):
+                numbers = np.array(words[_BOX_NUMBERS:], np.float32)
+                sizes = [size for size in (3, 2) if 0 <= len(numbers) - size * joints <= _MAX_TRAILING_NUMBERS]
+                require(sizes, f"a line of {len(words)} numbers does not hold {joints} joints. Give its --skeleton.")
+                found.append((int(words[0]), frame, numbers[: sizes[0] * joints].reshape(joints, -1)))
+    person_class = min((kind for kind, _, _ in found), default=0)
+    found = [row for row in found if row[0] == person_class]
+    points = stack_people([person for _, _, person in found])
+    return Parsed(points, [frame for _, frame, _ in found], empty_frames=frames, skeletons=["coco17"])
+
+
+def parse_trc(path: epath.Path, hint: SkeletonHint) -> Parsed:
+    """As Sports2D writes them: x and y in pixels, and a z of 0."""
+    table = TextTable.find(path, ["\t"], lambda rows: len(rows) > 3 and rows[-2][:1] == ["Frame#"])
+    if table is None:
+        raise UserError("it has no TRC header, with a line that starts with `Frame#`.")
+    markers = list(filter(None, table.head[-2][2:]))
+    columns = [Coordinate("", marker, axis) for marker in markers for axis in "xyz"]
+    numbers = list(range(2 + len(columns)))
+    rows = np.concatenate([block.to_numpy(float) for block in table.blocks(numbers, width=len(numbers))])
+    require(
+        not np.nan_to_num(rows[:, 4::3]).any(), "its markers are 3D. Give a TRC file in pixels, as Sports2D's `_px`."
+    )
+    fps = checked_fps(dict(zip(table.head[1], table.head[2], strict=False)).get("DataRate"))
+    # Tools number the rows from 0 or from 1, so the times tell the frames.
+    frame = np.round(rows[0, 1] * (fps or 0)) + rows[:, 0] - rows[0, 0]
+    return parse_columns(rows[:, 2:], columns, frame.astype(int), hint)._replace(clock=Clock(fps))
