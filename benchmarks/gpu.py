@@ -5,6 +5,7 @@ python -m benchmarks.gpu
 It exits with 1 if they disagree. Without an accelerator it compares the CPU with itself.
 """
 
+import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,25 +23,33 @@ _TOLERANCES = {"float32": 0.01, "bfloat16": 0.05}  # An accelerator's float32 pr
 _ALIKE = ("stage3", "limbs")  # These stages repeat earlier ones.
 
 
-def main(_: list[str]) -> None:
-    started, cpu, device = time.perf_counter(), Mesh(jax.devices("cpu")[:1]), Mesh(jax.devices()[:1])
-    with ThreadPoolExecutor(8) as compilers:
-        steppers = {}
-        for method in LITTLE_DATA:
-            for dtype in _TOLERANCES:
-                for trial in (x for x in trials(method, **{"model.dtype": dtype}) if not x.name.endswith(_ALIKE)):
-                    steppers[trial.name, dtype] = compilers.submit(Stepper, trial.on(device))
-                    if dtype == "float32" and jax.default_backend() != "cpu":
-                        steppers[trial.name, "cpu"] = compilers.submit(Stepper, trial.on(cpu))
+def steppers_of(method: str, dtype: str, mesh: Mesh) -> dict[str, Stepper]:
+    stages = (trial for trial in trials(method, **{"model.dtype": dtype}) if not trial.name.endswith(_ALIKE))
+    return {trial.name: Stepper(trial.on(mesh)) for trial in stages}
 
-    losses = {key: np.array([stepper.result()() for _ in range(_STEPS)]) for key, stepper in steppers.items()}
+
+def main(_: list[str]) -> None:
+    started = time.perf_counter()
+    cpu = Mesh(jax.devices("cpu")[:1])
+    device = Mesh(jax.devices()[:1])
+    # Nearly all the time is compilation, so everything compiles at once. Only the timing is done in turn.
+    kinds = {dtype: (dtype, device) for dtype in _TOLERANCES}
+    if jax.default_backend() != "cpu":
+        kinds["cpu"] = ("float32", cpu)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = {
+            (method, kind): pool.submit(steppers_of, method, *kinds[kind]) for method in LITTLE_DATA for kind in kinds
+        }
+    steppers = {(name, kind): stepper for (_, kind), job in jobs.items() for name, stepper in job.result().items()}
+
+    losses = {key: np.array([stepper() for _ in range(_STEPS)]) for key, stepper in steppers.items()}
     print(f"On {device}\nstage | dtype | largest relative difference from the CPU's float32 losses | ms a step")
     agree = True
     for name, dtype in (key for key in steppers if key[1] != "cpu"):
         expected = losses.get((name, "cpu"), losses[name, "float32"])
         difference = np.abs(losses[name, dtype] - expected).max() / np.abs(expected).max()
         agree &= bool(difference < _TOLERANCES[dtype])
-        seconds = race({name: steppers[name, dtype].result()}, 5)[name]
+        seconds = race({name: steppers[name, dtype]}, 5)[name]
         print(name, dtype, f"{difference:.1e}", f"{1000 * seconds:.1f}", sep=" | ", flush=True)
     print(f"{'They agree' if agree else 'They DISAGREE'}, after {time.perf_counter() - started:.0f} s.")
     sys.exit(not agree)
