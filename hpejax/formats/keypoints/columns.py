@@ -18,6 +18,7 @@ _COORDINATES = (
     r"(?P<joint>.*[a-z\d])(?P<axis>[XYZ])",
 )
 _PERSON_AND_JOINT = re.compile(r"(?i)(?:(?:inst|person|individual|track)_?\d+_|[^.]+\.(?=\D))")
+_DEEPLABCUT_LEVELS = ("individuals", "bodyparts", "coords")
 _JOINT = "node|point|keypoint|landmark|joint|body ?part"
 # For each kind of label, its titles in order of preference.
 _LABELS = {
@@ -52,12 +53,12 @@ class Header(NamedTuple):
 def header_of(rows: Sequence[Row]) -> Header | None:
     """The header that ends in the last of these rows, if they hold one."""
     titles = rows[-1]
-    by_first_cell = {next(filter(None, row), "").lower(): row for row in rows}
-    if by_first_cell.get("coords") is titles and "bodyparts" in by_first_cell:  # DeepLabCut's.
-        stacked = by_first_cell.get("individuals", []), by_first_cell["bodyparts"], map(str.lower, titles)
+    levels = {cell.lower(): row for row in rows for cell in row if cell.lower() in _DEEPLABCUT_LEVELS}
+    if levels.get("coords") is titles and "bodyparts" in levels:
+        stacked = levels.get("individuals", []), levels["bodyparts"], map(str.lower, titles)
         columns = itertools.starmap(Coordinate, itertools.zip_longest(*stacked, fillvalue=""))
         coordinates = {index: column for index, column in enumerate(columns) if re.fullmatch(_AXIS, column.axis)}
-        return Header(coordinates, {"frame": next(index for index, title in enumerate(titles) if title)})
+        return Header(coordinates, {"frame": [title.lower() for title in titles].index("coords")})
 
     words = [re.sub(r"[ _.-]+", " ", title.lower()).lstrip("# ") for title in titles]
     labels = {}

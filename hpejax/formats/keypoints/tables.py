@@ -1,5 +1,6 @@
 """Keypoints in tables, with a row for each frame, for each person in a frame, or for each point."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -20,6 +21,8 @@ from hpejax.skeletons import anatomy
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_log = logging.getLogger(__name__)
 
 _AXES = {"x": 0, "y": 1} | dict.fromkeys(SCORES, 2)
 _MEDIAPIPE_JOINTS = 33
@@ -50,6 +53,8 @@ def parse_table(path: epath.Path, hint: SkeletonHint) -> list[Parsed]:
 
     labels = pd.DataFrame({kind: cells[index].fillna("").str.strip() for kind, index in header.labels.items()})
     labels = labels.reindex(cells.index)
+    for kind in {"person", "camera"} & set(labels):
+        labels[kind] = labels[kind].str.normalize("NFKC").str.casefold().str.rstrip(".")
     require(
         "video" not in labels or labels["video"].nunique() == 1,
         "it holds several videos. Save a table for each.",
@@ -161,7 +166,9 @@ def _parse_points(
     keys = [kind for kind in ("frame", "person") if kind in labels]
     occurrence = labels.groupby([*keys, "joint"]).cumcount()
     row = labels.groupby([*keys, occurrence]).ngroup().to_numpy()
-    joint, names = pd.factorize(labels["joint"])
+    joint, spellings = pd.factorize(labels["joint"])
+    same_joint, names = pd.factorize(np.array([anatomy.standard_name(name) for name in spellings], object))
+    joint = same_joint[joint]
     rows = row.max(initial=-1) + 1
     require(
         0 < len(names) <= _MAX_JOINTS and rows * len(names) <= 10**6 + 100 * len(labels),
@@ -182,12 +189,17 @@ def _clock(labels: "pd.DataFrame", title: str) -> Clock:
     if "time" not in labels:
         return Clock()
     times = pd.to_numeric(labels["time"].str.replace(",", "."), errors="coerce").groupby(labels["frame"]).first()
+    times = times[np.isfinite(times)]
     frames = times.index.to_numpy()
     steps = np.diff(times.to_numpy(float)) / np.diff(frames)
     if not len(steps) or not (steps > 0).all():
+        _log.warning("The column %r does not hold seconds that rise from frame to frame, so it is not used.", title)
         return Clock()
     unit = _SECONDS.get(re.findall(r"[a-z]+", title.lower())[-1])
     fitting = [unit for unit in _SECONDS.values() if _FRAME_SECONDS[0] < unit * np.median(steps) < _FRAME_SECONDS[1]]
     if not (unit or fitting):
         return Clock()
-    return clock_of(frames, (unit or fitting[0]) * times.to_numpy(float), tolerance=_ROUNDED_TIME)
+    clock = clock_of(frames, (unit or fitting[0]) * times.to_numpy(float), tolerance=_ROUNDED_TIME)
+    is_whole = frames[0] == labels["frame"].min() and frames[-1] == labels["frame"].max()
+    require(clock.time is None or is_whole, f"its frame rate varies, but its first or last {title!r} is no number.")
+    return clock

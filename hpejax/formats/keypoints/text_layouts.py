@@ -58,7 +58,7 @@ def parse_trc(path: epath.Path, hint: SkeletonHint) -> Parsed:
     require(
         not np.nan_to_num(rows[:, 4::3]).any(), "its markers are 3D. Give a TRC file in pixels, as Sports2D's `_px`."
     )
-    fps = checked_fps(dict(zip(table.head[1], table.head[2], strict=False)).get("DataRate"))
+    fps = checked_fps(dict(zip(table.head[1], table.head[2], strict=False))["DataRate"])
     # Tools number the rows from 0 or from 1, so the times tell the frames.
-    frame = np.round(rows[0, 1] * (fps or 0)) + rows[:, 0] - rows[0, 0]
+    frame = np.round(rows[0, 1] * fps) + rows[:, 0] - rows[0, 0]
     return parse_columns(rows[:, 2:], columns, frame.astype(int), hint)._replace(clock=Clock(fps))
