@@ -16,7 +16,7 @@ from absl import app
 
 from benchmarks.running import race
 from benchmarks.steps import LITTLE_DATA, Stepper, trials
-from hpejax.devices import Mesh
+from hpejax.runtime.devices import Mesh
 
 _STEPS = 3  # The later ones also test the gradient and the optimiser.
 _TOLERANCES = {"float32": 0.01, "bfloat16": 0.05}  # An accelerator's float32 products have fewer digits by default.

@@ -32,7 +32,8 @@ def write_input(path: Path, size: int) -> None:
     """Built-in people, played over and over. It runs in a child, as a command's peak memory starts from ours."""
     import h5py
 
-    from hpejax import body, datasets, formats, skeletons, synthetic
+    from hpejax import body, datasets, skeletons, synthetic
+    from hpejax.formats.media import video as videos
 
     poses, random = datasets.synthetic_views(24, seed=0), np.random.default_rng(0)
     if path.suffix == ".npz":
@@ -43,7 +44,7 @@ def write_input(path: Path, size: int) -> None:
     elif path.suffix == ".mp4":
         staging = synthetic.Staging(synthetic.Camera((240, 240), 300.0), frames=10, fps=10)
         images = staging.draw(body.load("open_smpl_lowpoly"), synthetic.any_action, random).images(range(10))
-        formats.video.write_video(path, (images[n % 10] for n in range(size)), size, 10)
+        videos.write_video(path, (images[n % 10] for n in range(size)), size, 10)
     else:
         with h5py.File(path, "w") as file:
             file.update(

@@ -11,7 +11,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from hpejax import methods
 from hpejax.config import load_config
-from hpejax.devices import Mesh
+from hpejax.runtime.devices import Mesh
 from hpejax.training.feed import Feed
 from hpejax.training.step import Learner, State
 

@@ -47,7 +47,7 @@ def base_config(method: str) -> ConfigDict:
 def with_variant(config: ConfigDict, variant: str, variants: Mapping[str, Callable[[ConfigDict], None]]) -> ConfigDict:
     """Applies the named variant, if any, to a default config."""
     if variant:
-        require(variant in variants, f"--config has no variant :{variant}. {suggestion(variant, variants)}")
+        require(variant in variants, f"`config=` has no variant :{variant}. {suggestion(variant, variants)}")
         variants[variant](config)
     return config
 
@@ -77,10 +77,10 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
             config[other] = None
     for key, value in overrides.items():
         _override(config, key, value)
-    require((config.steps is None) != (config.epochs is None), "Set one of --config.steps and --config.epochs.")
+    require((config.steps is None) != (config.epochs is None), "Set one of `config.steps` and `config.epochs`.")
     for key in _POSITIVE_KEYS:
-        require(config[key] is None or config[key] > 0, f"--config.{key} must be positive, not {config[key]}.")
-    require(0 <= config.seed < 2**31, f"--config.seed must be from 0 to {2**31 - 1}, not {config.seed}.")
+        require(config[key] is None or config[key] > 0, f"`config=`.{key} must be positive, not {config[key]}.")
+    require(0 <= config.seed < 2**31, f"`config.seed` must be from 0 to {2**31 - 1}, not {config.seed}.")
     return config.lock()
 
 
@@ -119,24 +119,24 @@ def _add_newer_keys(config: ConfigDict) -> None:
 
 def _find(file: Path) -> Path:
     if file.is_file():
-        require(file.suffix == ".py", f"{file}: --config takes a Python file, such as configs/canonpose.py.")
+        require(file.suffix == ".py", f"{file}: `config=` takes a Python file, such as configs/canonpose.py.")
         return file
     packaged = {path.stem: path for path in sorted(_CONFIGS.glob("*.py"))}
     if file.parent in (Path(), Path("configs")) and file.stem in packaged:
         return packaged[file.stem]
-    raise UserError(f"--config={file}: no such file. {suggestion(file.stem, packaged)}")
+    raise UserError(f"`config={file}`: no such file. {suggestion(file.stem, packaged)}")
 
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:
     keys = [known for known, _ in flattened(config.to_dict())]
-    require(key in keys, f"--config.{key} is not a key of this config. {suggestion(key, keys)}")
+    require(key in keys, f"`config=`.{key} is not a key of this config. {suggestion(key, keys)}")
     parent, _, leaf = key.rpartition(".")
     section = config[parent] if parent else config
     kind = section.get_type(leaf)
     try:
         section[leaf] = _parse(value, kind) if isinstance(value, str) else value
     except (KeyError, SyntaxError, TypeError, ValueError) as error:
-        raise UserError(f"--config.{key} takes {_KINDS.get(kind, kind.__name__)}, not {value!r}.") from error
+        raise UserError(f"`config=`.{key} takes {_KINDS.get(kind, kind.__name__)}, not {value!r}.") from error
 
 
 def _parse(text: str, kind: type) -> Any:

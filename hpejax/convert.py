@@ -15,9 +15,10 @@ from hpejax.errors import require
 def main(config_flags: cli.ConfigFlags) -> None:
     config, output = config_flags.load(), epath.Path(cli.FLAGS.output)
 
-    from hpejax import formats, store  # Late, so that --help and mistyped flags answer at once.
+    from hpejax import store  # Late, so that --help and mistyped flags answer at once.
+    from hpejax.runtime import files
 
-    require(formats.files.is_vacant(output), f"--output={output} exists already. Name a new folder.")
+    require(files.is_vacant(output), f"--output={output} exists already. Name a new folder.")
     store.save(methods.import_weights(config, cli.FLAGS.weights), output)
     print(f"The model is in {output}")
 

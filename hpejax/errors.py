@@ -11,7 +11,11 @@ from hpejax import inputs
 
 
 class UserError(ValueError):
-    """Names the file or flag at fault and the cure. The commands print it without a traceback."""
+    """Names the file or parameter at fault and the cure. The commands print it without a traceback.
+
+    A message writes a parameter as `fps=` or `sync=False`, and a config's key as `config.data.train`, in backticks.
+    The commands respell those as flags.
+    """
 
 
 def require(condition: object, message: str) -> None:

@@ -11,7 +11,8 @@ from hpejax import cli, methods
 
 
 def main(method_flags: cli.MethodFlags) -> None:
-    from hpejax import datasets, hosts, store  # Late, so that --help and mistyped flags answer at once.
+    from hpejax import datasets, store
+    from hpejax.runtime import hosts  # Late, so that --help and mistyped flags answer at once.
 
     model = store.load(cli.FLAGS.model)
     with hosts.together():

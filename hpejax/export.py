@@ -23,7 +23,7 @@ def main(method_flags: cli.MethodFlags) -> None:
     import_extra("flatbuffers", "export")
 
     from hpejax import exporting, store  # Late, so that --help and mistyped flags answer at once.
-    from hpejax.formats.files import write_bytes
+    from hpejax.runtime.files import write_bytes
 
     with inputs.protected():
         model = store.load(cli.FLAGS.model)

@@ -19,7 +19,11 @@ from hpejax import cli, methods
 def main(config_flags: cli.ConfigFlags) -> None:
     config = config_flags.load()
 
-    from hpejax import devices, hosts, training  # Late, so that --help and mistyped flags answer at once.
+    from hpejax import training
+    from hpejax.runtime import (
+        devices,
+        hosts,  # Late, so that --help and mistyped flags answer at once.
+    )
 
     devices.Mesh().check_batch_size(config.batch_size, config.microbatches)  # Before any data is read.
     folder = training.RunFolder(cli.FLAGS.workdir or training.default_workdir(config), config)

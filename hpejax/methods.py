@@ -28,14 +28,17 @@ def module(method: str, name: str = "") -> ModuleType:
 
 def make_task(config: "ConfigDict") -> "Task":
     from hpejax import store
-    from hpejax.formats import files, layouts
+    from hpejax.datasets import layouts
+    from hpejax.runtime import files
 
     if expects := config.get("expects"):
         for key in expects.given:
-            require(config[key], f"This variant needs --config.{key}. {layouts.expected(expects.name, expects.layout)}")
+            require(
+                config[key], f"This variant needs `config=`.{key}. {layouts.expected(expects.name, expects.layout)}"
+            )
         paths = [path for key in ("train", "eval") for path in files.listed_paths(config.data[key])]
         layouts.require_layout(paths, expects.name, expects.layout)
-    start = store.load_start(config.init_from, config.method, "--config.init_from")
+    start = store.load_start(config.init_from, config.method, "`config.init_from`")
     if start:
         make_predictor(start)  # A damaged model is refused here.
     return module(config.method, "task").make_task(config, start)
@@ -44,7 +47,7 @@ def make_task(config: "ConfigDict") -> "Task":
 def import_weights(config: "ConfigDict", paths: Sequence[str]) -> "Model":
     require(
         importlib.util.find_spec(f"{module(config.method).__name__}.importer"),
-        f"hpejax converts no {config.method} weights. Check --config.",
+        f"hpejax converts no {config.method} weights. Check `config=`.",
     )
     return module(config.method, "importer").import_weights(config, paths)
 

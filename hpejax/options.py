@@ -34,7 +34,7 @@ FPS = Option(
 
 
 def check_focal(given: float | None) -> None:
-    require(given is None or 1 < given < 1e6, f"--focal is in pixels, and cannot be {given}.")
+    require(given is None or 1 < given < 1e6, f"`focal=` is in pixels, and cannot be {given}.")
 
 
 def frame_rates(fps: float | Sequence[float | str]) -> list[float]:
@@ -43,10 +43,10 @@ def frame_rates(fps: float | Sequence[float | str]) -> list[float]:
             float(rate) for rate in np.ravel(fps.split(",") if isinstance(fps, str) else () if fps is None else fps)
         ]
     except ValueError:
-        raise UserError(f"--fps takes numbers, such as 30 or 30,60, not {fps}.") from None
+        raise UserError(f"`fps=` takes numbers, such as 30 or 30,60, not {fps}.") from None
 
 
 def frame_rate(fps: float | Sequence[float | str]) -> float | None:
     rates = frame_rates(fps)
-    require(len(rates) < 2 and all(0 < rate < 1e5 for rate in rates), "--fps takes one positive frame rate.")
+    require(len(rates) < 2 and all(0 < rate < 1e5 for rate in rates), "`fps=` takes one positive frame rate.")
     return rates[0] if rates else None

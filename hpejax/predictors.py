@@ -11,11 +11,11 @@ from flax import linen as nn
 from flax import traverse_util
 from jaxtyping import PRNGKeyArray, PyTree
 
-from hpejax import devices
 from hpejax.errors import require
-from hpejax.formats.files import PathLike, one_or_many, require_no_input, resolved
 from hpejax.inputs import protected
 from hpejax.protocols import Report, Signature
+from hpejax.runtime import devices
+from hpejax.runtime.files import PathLike, one_or_many, require_no_input, resolved
 from hpejax.store import Model
 
 _OUTPUT_OPTIONS = ("overlay",)
@@ -76,7 +76,7 @@ class Predictor(abc.ABC):
         """Writes the result for these files. An output that would replace anything that is read is refused."""
         paths = [os.fspath(path) for path in one_or_many(inputs)]
         outputs = [os.fspath(path) for path in (output, *map(options.get, _OUTPUT_OPTIONS)) if path]
-        require(len(set(map(resolved, outputs))) == len(outputs), f"--output and --overlay are both {output}.")
+        require(len(set(map(resolved, outputs))) == len(outputs), f"`output=` and `overlay=` are both {output}.")
         named = [value for name, value in options.items() if name not in _OUTPUT_OPTIONS]
         with protected([*paths, *named, *self._model.files]):
             for target in outputs:

@@ -17,8 +17,9 @@ def main() -> None:
     require(0 <= options.noise <= 100, "--noise must be from 0 to 100.")
 
     from hpejax import datasets, formats, synthetic  # Late, so that --help and mistyped flags answer at once.
+    from hpejax.runtime import files
 
-    save = formats.files.choose_writer(options.output, {".npz": formats.write_events})
+    save = files.choose_writer(options.output, {".npz": formats.write_events})
     sensor = synthetic.EventSensor(options.threshold, noise=options.noise)
     with inputs.protected():
         recording = datasets.simulate_recording(options.input, sensor, seed=options.seed)

@@ -2,39 +2,48 @@
 
 import dataclasses
 import json
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from etils import epath
 from flax import traverse_util
+from jaxtyping import PyTree
 
+from hpejax import specs
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.archives import open_npz
-from hpejax.formats.files import PathLike, write_json, write_npz
+from hpejax.migrations import MODEL_VERSION, migrate_model
+from hpejax.runtime.files import PathLike, folder_above, write_json, write_npz
 
-FORMAT_VERSION = 1
+Spec = TypeVar("Spec")
+Other = TypeVar("Other")
+
+FORMAT_VERSION = MODEL_VERSION
 
 _SHIPPED = epath.Path(__file__).parent / "shipped"
 _DESCRIPTION = "model.json"
 _ARRAYS = "variables.npz"
-_MAX_DEPTH = 500  # Building a deeper network, only to find that the weights do not fit it, would take minutes.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Model:
+class Model(Generic[Spec]):
     """All that is needed to predict.
 
     Attributes:
         method: the package under `hpejax.tasks` that can run it.
-        spec: JSON from which that package builds its modules.
+        spec: the dataclass from which that package builds its modules. `load` leaves it as JSON; see `typed`.
         variables: each network's Linen variables, under the network's name.
         folder: where it was loaded from.
+        local_paths: the files that its run was given, such as a licensed body, by the config's key. They are not
+            stored: they come from the config of the run's folder, while the model lies in that.
     """
 
     method: str
-    spec: dict[str, Any]
-    variables: dict[str, Any]
+    spec: Spec
+    variables: dict[str, PyTree]
     folder: epath.Path | None = None
+    local_paths: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def source(self) -> str:
@@ -44,15 +53,21 @@ class Model:
     def files(self) -> list[epath.Path]:
         return [self.folder / _DESCRIPTION, self.folder / _ARRAYS] if self.folder else []
 
-    def with_network(self, name: str, variables: Any) -> "Model":
+    def typed(self, kind: type[Other]) -> "Model[Other]":
+        """The same model, with its spec checked and as this dataclass."""
+        with reading(self.files[0] if self.folder else self.source, "a model's description"):
+            spec = self.spec if isinstance(self.spec, kind) else specs.from_json(kind, self.spec)
+        return Model(self.method, spec, self.variables, self.folder, self.local_paths)
+
+    def with_network(self, name: str, variables: PyTree) -> "Model[Spec]":
         return dataclasses.replace(self, variables=self.variables | {name: variables})
 
 
-def save(model: Model, path: PathLike) -> None:
+def save(model: Model[Any], path: PathLike) -> None:
     folder = epath.Path(path)
     write_npz(folder / _ARRAYS, traverse_util.flatten_dict(model.variables, sep="/"))
     # Written last: a folder with a description is complete.
-    description = {"format_version": FORMAT_VERSION, "method": model.method, "spec": model.spec}
+    description = {"format_version": FORMAT_VERSION, "method": model.method, "spec": specs.to_json(model.spec)}
     write_json(folder / _DESCRIPTION, description)
 
 
@@ -60,33 +75,31 @@ def is_model(folder: PathLike) -> bool:
     return (epath.Path(folder) / _DESCRIPTION).exists()
 
 
-def load(name: PathLike) -> Model:
+def load(name: PathLike) -> Model[Any]:
     """Opens a stored model's folder, a run's folder, or a shipped model by name."""
     folder = _locate(name)
-
-    class Section(dict):
-        """Some keys are needed only by some calls, long after the file was read."""
-
-        def __missing__(self, key: str) -> NoReturn:
-            raise UserError(f"{folder / _DESCRIPTION}: it has no `{key}`. Is it damaged or edited?")
-
     with reading(folder / _DESCRIPTION, "a model's description"):
-        description = json.loads((folder / _DESCRIPTION).read_bytes(), object_hook=Section)
-        require(
-            description["format_version"] <= FORMAT_VERSION,
-            f"it has format version {description['format_version']}, from a newer hpejax. Upgrade hpejax.",
-        )
-        method, spec = description["method"], description["spec"]
+        description = json.loads((folder / _DESCRIPTION).read_bytes())
+        version = description["format_version"]
+        require(version <= FORMAT_VERSION, f"it has format version {version}, from a newer hpejax. Upgrade hpejax.")
+        method = description["method"]
+        spec, old_paths = migrate_model(version, method, description["spec"])
     with reading(folder / _ARRAYS, "a model's weights"), (folder / _ARRAYS).open("rb") as file:
         arrays = dict(open_npz(file))
         for key, array in arrays.items():
             require(array.dtype.kind in "fiub" and np.isfinite(array).all(), f"its {key} is not all finite numbers.")
         variables = traverse_util.unflatten_dict(arrays, sep="/")
-    with reading(folder / _DESCRIPTION, "a model's description"):
-        for (*_, key), value in traverse_util.flatten_dict(spec).items():
-            is_depth = key.endswith(("blocks", "layers", "stages"))
-            require(not is_depth or np.sum(value) <= _MAX_DEPTH, f"its `{key}` of {value} is no network's.")
-    return Model(method, spec, variables, folder)
+    return Model(method, spec, variables, folder, old_paths or _paths_of_run(folder, method))
+
+
+def _paths_of_run(folder: epath.Path, method: str) -> dict[str, str]:
+    config = folder_above(folder) / "config.json"
+    if folder.name != "model" or not config.exists():
+        return {}
+    with reading(config, "a run's config"):
+        settings = traverse_util.flatten_dict(json.loads(config.read_bytes()), sep=".")
+    texts = {key: value for key, value in settings.items() if value and isinstance(value, str)}
+    return texts if texts.get("method") == method else {}
 
 
 def load_start(name: str, method: str, flag: str) -> Model | None:

@@ -13,7 +13,7 @@ from etils import epath
 
 import hpejax
 from hpejax import datasets, exporting, synthetic
-from hpejax.formats import Poses
+from hpejax.structures import Poses
 
 ROOT = Path(__file__).parent.parent
 

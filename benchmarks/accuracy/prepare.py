@@ -13,7 +13,7 @@ import numpy as np
 from absl import app, flags
 
 from hpejax import formats, synthetic
-from hpejax.formats.files import write_npz
+from hpejax.runtime.files import write_npz
 
 _MOTION = flags.DEFINE_string("motion", None, "A folder for each subject, or one motion file.", required=True)
 _DATA = flags.DEFINE_string("data", None, "The data folder.", required=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from absl import app, flags
 
-from hpejax import allocator
+from hpejax.runtime import allocator
 
 _JSON = flags.DEFINE_string("json", None, "Also write the rows to this file.")
 _ONLY = flags.DEFINE_string("only", "", "Those rows whose names match this pattern.")
@@ -45,7 +45,7 @@ def main(_: list[str]) -> None:
 
     from benchmarks.speed import canonpose, clips, inputs, losses, networks
     from benchmarks.speed.contest import measure
-    from hpejax.devices import Mesh
+    from hpejax.runtime.devices import Mesh
 
     jax.config.update("jax_default_matmul_precision", "highest")
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True

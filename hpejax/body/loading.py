@@ -14,8 +14,8 @@ from jaxtyping import Float, Int
 
 from hpejax.body.model import Body, Points, Skin
 from hpejax.errors import reading, require, suggestion
-from hpejax.formats.body_files import read_body
-from hpejax.formats.files import PathLike
+from hpejax.formats.weights.bodies import read_body
+from hpejax.runtime.files import PathLike
 from hpejax.skeletons.body_trees import LANDMARKS, SMPLX, BodyTree
 
 NAMES = ("open_smpl", "open_smplx", "open_smpl_lowpoly", "open_smplx_lowpoly")

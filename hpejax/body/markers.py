@@ -17,7 +17,7 @@ from hpejax.skeletons.body_trees import ancestry
 # Detectors and data sets use these names for other places than the body's own tree does.
 _AMBIGUOUS = ("pelvis", "neck", "head", "left_foot", "right_foot", "left_hand", "right_hand")
 _ENDS = {"foot": "ankle", "hand": "wrist"}
-FEWEST_MARKERS = 4
+MIN_MARKERS = 4
 
 
 class Markers(NamedTuple):
@@ -48,9 +48,9 @@ class Markers(NamedTuple):
         mix = skeletons.map_joints(np.stack(list(places.values())), Skeleton.from_names(places), skeleton)
         indices = np.flatnonzero(np.isfinite(mix).all(axis=1))
         require(
-            len(indices) >= FEWEST_MARKERS,
+            len(indices) >= MIN_MARKERS,
             f"A human body cannot be fitted to the joints {', '.join(skeleton.joints)}: "
-            f"it needs {FEWEST_MARKERS} or more with names such as left_hip and right_shoulder.",
+            f"it needs {MIN_MARKERS} or more with names such as left_hip and right_shoulder.",
         )
         above = ancestry(body.parents)
         moves = np.concatenate([above - np.eye(len(above)), above[list(body.extra_joint_anchors)]])

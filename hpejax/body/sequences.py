@@ -4,12 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from hpejax import devices
 from hpejax.arrays import Scalar
 from hpejax.body.fitting import fit_3d
-from hpejax.body.markers import FEWEST_MARKERS, Markers
+from hpejax.body.markers import MIN_MARKERS, Markers
 from hpejax.body.model import Body
 from hpejax.body.solver import Fit
+from hpejax.runtime import devices
 from hpejax.skeletons import Skeleton
 
 _BATCH_ROWS = 32
@@ -18,9 +18,9 @@ _BATCH_ROWS = 32
 def fit_motion(body: Body, joints: Float[np.ndarray, "T K 3"], skeleton: Skeleton, *, noise: Scalar = 0.01) -> Fit:
     """`fit_3d` in bounded memory, with one shape for all frames. A frame with nobody in it is NaN."""
     known = np.isfinite(joints[:, Markers.of(body, skeleton).indices]).all(axis=-1)
-    rows = np.flatnonzero(known.sum(axis=-1) >= FEWEST_MARKERS)
+    rows = np.flatnonzero(known.sum(axis=-1) >= MIN_MARKERS)
     if not len(rows):
-        raise ValueError(f"fit_motion: `joints` has no frame with {FEWEST_MARKERS} or more joints of the body")
+        raise ValueError(f"fit_motion: `joints` has no frame with {MIN_MARKERS} or more joints of the body")
 
     def fit(rows: np.ndarray, shape: Array | None) -> Fit:
         return devices.map_rows(

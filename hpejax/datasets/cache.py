@@ -11,14 +11,14 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from hpejax import caches
 from hpejax.datasets.rows import fingerprint
 from hpejax.errors import reading, require, writing
-from hpejax.progress import tracked
+from hpejax.runtime import caches
+from hpejax.runtime.progress import tracked
 
 _log = logging.getLogger(__name__)
 
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 
 Row = Mapping[str, np.ndarray]
 
@@ -43,7 +43,7 @@ def rendered(render: Callable[[int], Row], count: int, settings: str, *, unit: s
     """
 
     def rows() -> Iterator[Row]:
-        with ThreadPool(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        with ThreadPool(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
             yield from pool.imap(render, range(count))
 
     return cached("render", fingerprint([np.array(f"{count} {settings}"), dict(render(0))]), count, rows(), unit=unit)

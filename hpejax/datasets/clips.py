@@ -10,16 +10,18 @@ import numpy as np
 from etils import epath
 
 from hpejax import formats
-from hpejax.capture.people import find_people, in_view
 from hpejax.datasets.spilling import Spill
 from hpejax.errors import reading, require, suggestion
-from hpejax.formats import Annotations, Clip, Detections, Poses, video
-from hpejax.formats.clips import MOST_PEOPLE, gather_people
-from hpejax.formats.files import PathLike
+from hpejax.formats import Annotations, Clip
+from hpejax.formats.keypoints.annotations import MAX_PEOPLE, gather_people
 from hpejax.formats.keypoints.naming import SkeletonHint
+from hpejax.formats.media import video
 from hpejax.formats.sizes import Sizes, parse_size
 from hpejax.formats.timing import frame_range
+from hpejax.runtime.files import PathLike
 from hpejax.skeletons import Skeleton
+from hpejax.structures import Detections, Poses
+from hpejax.tracking.people import find_people, in_view
 
 
 def is_annotations(path: PathLike) -> bool:
@@ -49,7 +51,7 @@ class ClipReader:
     def annotated(self, annotations: Annotations, split: str | None, folder: epath.Path) -> list[Clip]:
         """The clips of a pickle that lies in `folder`."""
         hint = SkeletonHint.of(self.skeleton, self.expected)
-        clips = annotations.clips(split, hint, self.people or MOST_PEOPLE, self.keep)
+        clips = annotations.clips(split, hint, self.people or MAX_PEOPLE, self.keep)
         if size := parse_size(self.image_size):
             clips = [clip.in_pixels(size, self.keep) for clip in clips]
         clips = [self._with_video(clip, folder, clip.name) for clip in clips]
@@ -92,7 +94,7 @@ class ClipReader:
             "time": view.time,
         }
         if not self.per_person:
-            people = gather_people(view.keypoints, view.frame - first, len(view.frames), self.people or MOST_PEOPLE)
+            people = gather_people(view.keypoints, view.frame - first, len(view.frames), self.people or MAX_PEOPLE)
             yield Clip(name, people, view.skeleton, **facts)
             return
         for number, person in enumerate(find_people(view)):
@@ -123,7 +125,7 @@ class ClipReader:
         require(
             found,
             f"{clip.name}: this model needs its video, such as {paths[min(1, len(paths) - 1)]}. "
-            "Put it there, or say where with --videos (in training, --config.data.videos).",
+            "Put it there, or say where with `videos=` (in training, `config.data.videos`).",
         )
         frames, needed = video.Video(found[0]), clip.first_frame + len(clip)
         require(len(frames) >= needed, f"{found[0]}: it has {len(frames)} frames, but its keypoints have {needed}.")

@@ -9,9 +9,9 @@ from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
 from hpejax.errors import UserError, require
-from hpejax.formats import photos, video
-from hpejax.formats.files import PathLike, existing, one_or_many
+from hpejax.formats.media import photos, video
 from hpejax.formats.timing import DEFAULT_FPS
+from hpejax.runtime.files import PathLike, existing, one_or_many
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +44,7 @@ def open_footage(inputs: PathLike | Sequence[PathLike], fps: float | None = None
     """Photos and folders of photos, which are frames if there is an `fps`; or one video."""
     paths = list(map(existing, one_or_many(inputs)))
     if any(path.suffix.lower() in video.SUFFIXES and not path.is_dir() for path in paths):
-        require(len(paths) == 1, "A video must be the only --input. Run predict once for each camera.")
+        require(len(paths) == 1, "A video must be the only `inputs=`. Run predict once for each camera.")
         clip = video.Video(paths[0])
         rate, time = (fps, None) if fps else (clip.fps or DEFAULT_FPS, clip.time)
         return Footage(len(clip), (), rate, lambda: (Image.fromarray(image) for _, image in clip.play()), time)

@@ -30,16 +30,16 @@ def read_motions(path: str, subjects: Sequence[object], flag: str) -> Motions:
 
 def training_and_test_motions(config: ConfigDict) -> tuple[Motions, Motions]:
     """By a config's `train`, `eval`, `subjects`, `eval_subjects` and `holdout`. The two never share a clip."""
-    test = read_motions(config.eval, config.eval_subjects, "--config.data.eval_subjects") if config.eval else None
+    test = read_motions(config.eval, config.eval_subjects, "`config.data.eval_subjects`") if config.eval else None
     if not config.train:
-        _log.info("No --config.data.train: training on renders of built-in synthetic motion.")
+        _log.info("No `config.data.train`: training on renders of built-in synthetic motion.")
         return BUILT_IN, test or BUILT_IN
     everything = formats.read_body_motions(config.train)
-    train = _of_subjects(everything, config.subjects, config.train, "--config.data.subjects")
+    train = _of_subjects(everything, config.subjects, config.train, "`config.data.subjects`")
     if test and config.eval != config.train:
         return _library(train), test
     if config.eval_subjects:
-        held = _of_subjects(everything, config.eval_subjects, config.train, "--config.data.eval_subjects")
+        held = _of_subjects(everything, config.eval_subjects, config.train, "`config.data.eval_subjects`")
         train = [motion for motion in train if not any(motion is other for other in held)]
     else:
         train, held = _held_out(train, config.holdout)

@@ -12,16 +12,17 @@ from jaxtyping import Array, Float
 
 from hpejax import formats, synthetic
 from hpejax.errors import require
-from hpejax.formats import Events, Recording, video
-from hpejax.formats.events import Frame, Source, grey_of
-from hpejax.formats.files import PathLike
+from hpejax.formats import Events, Recording
+from hpejax.formats.events.recording import Frame, Source, grey_of
+from hpejax.formats.media import video
 from hpejax.formats.sizes import Size, Sizes, parse_size
+from hpejax.runtime.files import PathLike
 
 
 def open_recording(path: PathLike, *, image_size: Sizes | None = None, time_unit: str | None = None) -> Recording:
     """An event file, or what a simulated event camera makes of a video."""
     if epath.Path(path).suffix.lower() in video.SUFFIXES:
-        require(not time_unit, f"{path}: a video has its own clock, so leave out --time_unit.")
+        require(not time_unit, f"{path}: a video has its own clock, so leave out `time_unit=`.")
         return simulate_recording(path, synthetic.EventSensor(), size=parse_size(image_size))
     return formats.read_events(path, image_size=image_size, time_unit=time_unit)
 

@@ -5,10 +5,10 @@ import tempfile
 
 import numpy as np
 
-from hpejax import caches
 from hpejax.errors import writing
+from hpejax.runtime import caches
 
-MOST_BYTES_IN_MEMORY = 2**30
+MAX_BYTES_IN_MEMORY = 2**30
 
 _SLAB_BYTES = 2**28  # A process may map only so many files.
 
@@ -20,7 +20,7 @@ class Spill:
         self._in_memory, self._slab = 0, memoryview(b"")
 
     def __call__(self, array: np.ndarray) -> np.ndarray:
-        if self._in_memory + array.nbytes <= MOST_BYTES_IN_MEMORY or not array.nbytes:
+        if self._in_memory + array.nbytes <= MAX_BYTES_IN_MEMORY or not array.nbytes:
             self._in_memory += array.nbytes
             return array
         with writing(caches.folder()):

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from hpejax import synthetic
-from hpejax.formats import Clip, Poses
+from hpejax.formats import Clip
+from hpejax.structures import Poses
 from hpejax.synthetic.detector import CENTER_PIXELS
 
 _FRAMES, _FPS = 24, 8.0

@@ -11,9 +11,9 @@ from jaxtyping import Float
 
 from hpejax.errors import reading, require
 from hpejax.formats.archives import read_json
-from hpejax.formats.people import box_round
+from hpejax.structures.boxes import PERSON_MARGIN, PERSON_MIN_ASPECT, Boxes
 
-_LEAST_SCORE = 0.5
+_MIN_SCORE = 0.5
 _PERSON = 1  # COCO's category.
 _EXPECTED = "a list of detections, each with `image_id` and `bbox`"
 
@@ -28,17 +28,17 @@ def read_boxes(
         files: the pictures, unless they are a video's frames.
     """
     if re.fullmatch(r"[-\d.,\s]+", given):
-        with reading(f"--boxes={given}", "LEFT,TOP,WIDTH,HEIGHT"):
+        with reading(f"`boxes={given}`", "LEFT,TOP,WIDTH,HEIGHT"):
             return dict.fromkeys(range(1 if is_video else count), _boxes([re.split(r"[,\s]+", given.strip())]))
     with reading(given, _EXPECTED):
         found, places = collections.defaultdict(list), _places(files, count)
         records = _records(read_json(epath.Path(given)))
         for record in records:
             place = places.get(_plain(record["image_id"]))
-            if place is not None and float(record.get("score", 1)) >= _LEAST_SCORE:
+            if place is not None and float(record.get("score", 1)) >= _MIN_SCORE:
                 found[place].append(record["bbox"])
         named = f"a file's name, such as {files[0].name}, or its number" if files else "a frame's number, from 0"
-        require(found, f"it has no person with a score of {_LEAST_SCORE} in this input. An `image_id` is {named}.")
+        require(found, f"it has no person with a score of {_MIN_SCORE} in this input. An `image_id` is {named}.")
         return {place: _boxes(boxes) for place, boxes in found.items()}
 
 
@@ -70,4 +70,4 @@ def _boxes(rows: Sequence[Sequence[Any]]) -> Float[np.ndarray, "P 4"]:
     boxes = np.array(rows, np.float32)
     valid = boxes.shape[1:] == (4,) and (np.abs(boxes) < 1e6).all() and (boxes[:, 2:] > 1).all()
     require(valid, "a box is left, top, width and height in pixels, and over a pixel in size.")
-    return box_round(boxes.reshape(-1, 2, 2).cumsum(axis=1))
+    return Boxes.from_corner_size(boxes).padded(PERSON_MARGIN, PERSON_MIN_ASPECT).center_size

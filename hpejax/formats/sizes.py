@@ -26,19 +26,19 @@ def parse_sizes(given: Sizes | None) -> list[Size]:
     for part in parts:
         match = re.fullmatch(f"{_SIDE}[xX,]{_SIDE}", part)
         if not match:
-            raise UserError(f"--image_size takes WIDTHxHEIGHT in pixels, such as 1920x1080, not {given!r}.")
+            raise UserError(f"`image_size=` takes WIDTHxHEIGHT in pixels, such as 1920x1080, not {given!r}.")
         sizes.append((int(match[1]), int(match[2])))
     return sizes
 
 
 def parse_size(given: Sizes | None) -> Size | None:
     sizes = parse_sizes(given)
-    require(len(sizes) < 2, f"--image_size takes one size here, not {len(sizes)}.")
+    require(len(sizes) < 2, f"`image_size=` takes one size here, not {len(sizes)}.")
     return sizes[0] if sizes else None
 
 
 def size_of_each(given: Sizes | None, cameras: int) -> Sequence[Size | None]:
     """One size may stand for all the cameras."""
     sizes = parse_sizes(given)
-    require(len(sizes) in (0, 1, cameras), f"--image_size takes one size, or one for each of the {cameras} cameras.")
+    require(len(sizes) in (0, 1, cameras), f"`image_size=` takes one size, or one for each of the {cameras} cameras.")
     return sizes * (cameras // len(sizes)) if sizes else [None] * cameras

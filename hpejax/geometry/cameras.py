@@ -5,6 +5,7 @@ from jaxtyping import Array, Float
 
 from hpejax.arrays import array_function
 from hpejax.geometry.conversions import rotation_from_6d
+from hpejax.structures.camera import project
 
 
 @array_function
@@ -24,7 +25,7 @@ def project_pinhole(
     points: Float[Array, "*#batch J 3"], focal: Float[Array, "*#batch"], center: Float[Array, "*#batch 2"]
 ) -> Float[Array, "... J 2"]:
     """Pixels of points in camera axes: focal * (x, y) / z + center."""
-    return focal[..., None, None] * points[..., :2] / points[..., 2:] + center[..., None, :]
+    return project(points, focal[..., None, None], center[..., None, :], near=None)
 
 
 @array_function

@@ -12,7 +12,7 @@ from hpejax.arrays import array_function, safe_unit
 _SERIES_LIMIT = 1e-2
 # Below these, float32 has lost a column's direction, or its angle from the other column.
 _SHORTEST_COLUMN = 1e-9
-_LEAST_SINE = 1e-6
+_MIN_SINE = 1e-6
 
 
 @array_function
@@ -49,7 +49,7 @@ def rotation_from_6d(columns: Float[Array, "*batch 6"]) -> Float[Array, "*batch 
     first, given = columns[..., :3], columns[..., 3:]
     first = safe_unit(first + is_short(first, _SHORTEST_COLUMN**2) * x_axis)
     second = across_first(given)
-    limit = _LEAST_SINE**2 * jnp.sum(given**2, axis=-1, keepdims=True) + _SHORTEST_COLUMN**2
+    limit = _MIN_SINE**2 * jnp.sum(given**2, axis=-1, keepdims=True) + _SHORTEST_COLUMN**2
     spare_axis = jnp.where(jnp.abs(first[..., 1:2]) < 0.9, y_axis, z_axis)
     # The second pass also removes what rounding left of `first`, where the columns are nearly parallel.
     second = safe_unit(across_first(second + is_short(second, limit) * spare_axis))

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hpejax.errors import import_extra
-from hpejax.formats.mot import Tracks
+from hpejax.formats.motion.mot import Tracks
 
 
 def overlaps(one: Float[np.ndarray, "N 4"], other: Float[np.ndarray, "M 4"]) -> Float[np.ndarray, "N M"]:

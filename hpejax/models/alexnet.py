@@ -6,7 +6,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from hpejax.models.convolution import scaled
-from hpejax.models.recomputing import Recomputable
+from hpejax.models.recomputing import RematBlock
 
 _RESPONSE_CHANNELS = 5
 
@@ -17,7 +17,7 @@ def local_response_norm(x: Float[Array, "*batch C"]) -> Float[Array, "*batch C"]
     return x * (2 + 1e-4 * sum(squares[..., k : k + x.shape[-1]] for k in range(_RESPONSE_CHANNELS))) ** -0.75
 
 
-class AlexNet(Recomputable):
+class AlexNet(RematBlock):
     width: float = 1.0
     dtype: DTypeLike = jnp.float32
 

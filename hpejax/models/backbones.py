@@ -12,7 +12,7 @@ from flax import traverse_util
 from jaxtyping import Array, Float, Num, PyTree
 
 from hpejax.errors import UserError, reading, require
-from hpejax.formats.hub import read_tensors
+from hpejax.formats.weights.hub import read_tensors
 from hpejax.models.alexnet import AlexNet
 from hpejax.models.resnet import ResNet
 from hpejax.models.vit import ViT
@@ -50,7 +50,7 @@ def make_backbone(spec: Mapping[str, Any], size: tuple[int, int]) -> nn.Module:
         bottleneck: for a ResNet. patch, frozen: for a ViT.
     """
     name, width, blocks = spec["name"], spec["width"], tuple(spec["blocks"])
-    require(width > 0 and min(blocks, default=0) > 0, "--config.backbone.width and .blocks must be positive.")
+    require(width > 0 and min(blocks, default=0) > 0, "`config.backbone.width` and .blocks must be positive.")
     if name == "resnet":
         return ResNet(blocks, spec["bottleneck"], width)
     if name == "alexnet":
@@ -58,9 +58,9 @@ def make_backbone(spec: Mapping[str, Any], size: tuple[int, int]) -> nn.Module:
         return AlexNet(width)
     if name in ("vit", "hybrid"):
         patch = spec["patch"]
-        require(name == "vit" or not patch % 2, "--config.backbone.patch of a hybrid must be even.")
+        require(name == "vit" or not patch % 2, "`config.backbone.patch` of a hybrid must be even.")
         require(patch > 0 and not np.mod(size, patch).any(), f"The ViT needs sides that divide by {patch}, not {size}.")
-        require(0 <= spec["frozen"] <= sum(blocks), f"--config.backbone.frozen must be from 0 to {sum(blocks)}.")
+        require(0 <= spec["frozen"] <= sum(blocks), f"`config.backbone.frozen` must be from 0 to {sum(blocks)}.")
         return ViT(sum(blocks), round(384 * width), patch, spec["frozen"], stem=name == "hybrid")
     raise UserError(f"No backbone is named {name}. Choose from: resnet, vit, hybrid, alexnet.")
 

@@ -15,13 +15,13 @@ from jaxtyping import Array, Float
 from hpejax.models import winograd
 from hpejax.models.linear import matmul
 from hpejax.models.normalization import BatchNorm
-from hpejax.models.platforms import by_platform, fenced
-from hpejax.models.recomputing import Recomputable
+from hpejax.models.platforms import by_platform, cpu_optimization_barrier
+from hpejax.models.recomputing import RematBlock
 
 Sizes = tuple[int, ...]
 
 # Over more places than this, a kernel's gradient outgrows a CPU's cache. Each part costs compilation.
-_CACHED_PLACES, _MOST_PARTS = 2**16, 8
+_CACHED_PLACES, _MAX_PARTS = 2**16, 8
 
 kaiming = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
@@ -70,7 +70,7 @@ def convolve_on_cpu(x: Array, kernel: Array, strides: Sizes) -> Array:
         y = convolve_on_cpu(part.reshape(-1, *part.shape[2:]), kernel, strides[1:])
         return y.reshape(*part.shape[:2], *y.shape[1:])
 
-    parts = min(math.ceil(math.prod(frames.shape[:-1]) / _CACHED_PLACES), frames.shape[1], _MOST_PARTS)
+    parts = min(math.ceil(math.prod(frames.shape[:-1]) / _CACHED_PLACES), frames.shape[1], _MAX_PARTS)
     return jnp.concatenate([frame_by_frame(part) for part in jnp.array_split(frames, parts, axis=1)], axis=1)
 
 
@@ -92,7 +92,7 @@ def max_pool(x: Float[Array, "B ... C"], window: Sizes, strides: Sizes) -> Float
         """A CPU takes twenty times as long over the native gradient."""
         for axis, size, stride in zip(itertools.count(1), window, strides):
             length, margins = x.shape[axis], [(size // 2 * (axis == other),) * 2 for other in range(x.ndim)]
-            padded = fenced(jnp.pad(x, margins, constant_values=-jnp.inf))
+            padded = cpu_optimization_barrier(jnp.pad(x, margins, constant_values=-jnp.inf))
             places = (jax.lax.slice_in_dim(padded, start, start + length, stride, axis) for start in range(size))
             x = functools.reduce(jnp.maximum, places)
         return x
@@ -118,7 +118,7 @@ def _shifted(x: Array, window: Sizes, strides: Sizes) -> Iterator[Array]:
         yield jax.lax.slice(padded, (0, *offsets, 0), (x.shape[0], *ends, x.shape[-1]), (1, *strides, 1))
 
 
-class Conv(Recomputable):
+class Conv(RematBlock):
     """A convolution without bias, then batch normalisation.
 
     Attributes:

@@ -8,7 +8,7 @@ from flax import linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from hpejax.models.platforms import fenced
+from hpejax.models.platforms import cpu_optimization_barrier
 
 _TALL = 4096  # With more rows, transposing them costs more than the faster product saves.
 
@@ -22,7 +22,7 @@ def matmul(
 
 
 def _product(left: Array, right: Array, axes: str = "...ni,...io->...no") -> Array:
-    return fenced(jnp.einsum(axes, left, right, preferred_element_type=jnp.float32))
+    return cpu_optimization_barrier(jnp.einsum(axes, left, right, preferred_element_type=jnp.float32))
 
 
 def _transposed(matrix: Array) -> Array:
@@ -30,7 +30,7 @@ def _transposed(matrix: Array) -> Array:
     turned = matrix.mT.astype(jnp.float32)
     if jax.device_count() > 1:  # Flattening it would gather its rows from all devices.
         return turned
-    return fenced(turned.ravel()).reshape(turned.shape)
+    return cpu_optimization_barrier(turned.ravel()).reshape(turned.shape)
 
 
 def _forward(x: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:

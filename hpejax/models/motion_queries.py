@@ -14,9 +14,9 @@ from jaxtyping import Array, Float
 
 from hpejax.models.attention import NearbyAttention
 from hpejax.models.linear import Linear
-from hpejax.models.recomputing import Recomputable
+from hpejax.models.recomputing import RematBlock
 from hpejax.models.resnet import Block
-from hpejax.ops.peaks import cell_grid, log_gaussian, round_peak
+from hpejax.ops.peaks import cell_grid, local_soft_argmax, log_gaussian
 
 ROTATIONS = 53  # SMPL-X's joints without the eyes.
 COEFFICIENTS = 10  # Of shape, and of expression.
@@ -78,11 +78,11 @@ class DynamicConvolution(nn.Module):
             *near.shape[:3], self.points, -1
         )
         heatmaps = nn.log_softmax(logits + log_gaussian(cells, near, self.reach * rows)[..., None, :])
-        weights, _ = round_peak(heatmaps, cells, _PEAK_CELLS)
+        weights, _ = local_soft_argmax(heatmaps, cells, _PEAK_CELLS)
         return Located(heatmaps, weights @ cells), weights
 
 
-class Layer(Recomputable):
+class Layer(RematBlock):
     """Self-attention between queries, cross-attention into the frame, and attention along each query's frames."""
 
     heads: int

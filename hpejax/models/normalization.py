@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from hpejax.models.platforms import by_platform, fenced
+from hpejax.models.platforms import by_platform, cpu_optimization_barrier
 
 _MOMENTUM, _EPSILON = 0.9, 1e-5
 
@@ -28,7 +28,7 @@ class BatchNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, shape)
         if not train:
             return _shifted(values, mean.value, variance.value, scale, bias).astype(x.dtype)
-        y, *moments = _normalized(fenced(values), scale, bias)
+        y, *moments = _normalized(cpu_optimization_barrier(values), scale, bias)
         if not self.is_initializing():
             for running, moment in zip((mean, variance), moments, strict=True):
                 running.value = _MOMENTUM * running.value + (1 - _MOMENTUM) * moment
@@ -68,11 +68,11 @@ def _forward(x: Array, scale: Channels, bias: Channels) -> tuple[tuple[Array, Ar
 
 
 def _backward(kept: tuple[Array, ...], cotangents: tuple[Array, ...]) -> tuple[Array, Channels, Channels]:
-    (x, mean, variance, scale), cotangent = kept, fenced(cotangents[0])
+    (x, mean, variance, scale), cotangent = kept, cpu_optimization_barrier(cotangents[0])
     count, precision = x.size // len(scale), jax.lax.rsqrt(variance + _EPSILON)
     for_bias, for_scale = _sums(cotangent, cotangent * (x - mean))
     for_x = (cotangent - for_bias / count - (x - mean) * (for_scale * precision**2 / count)) * (precision * scale)
-    return fenced(for_x), for_scale * precision, for_bias
+    return cpu_optimization_barrier(for_x), for_scale * precision, for_bias
 
 
 _normalized.defvjp(_forward, _backward)

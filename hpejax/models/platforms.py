@@ -17,6 +17,6 @@ def by_platform(*arguments: Any, cpu: Callable[..., Any], default: Callable[...,
     return (cpu if jax.default_backend() == "cpu" else default)(*arguments)
 
 
-def fenced(array: Array) -> Array:
+def cpu_optimization_barrier(array: Array) -> Array:
     """A CPU's compiler stores this array, rather than fuse its making into each use."""
     return by_platform(array, cpu=jax.lax.optimization_barrier, default=lambda array: array)

@@ -7,7 +7,7 @@ from typing import Any
 from flax import linen as nn
 
 
-class Recomputable(nn.Module):
+class RematBlock(nn.Module):
     """A block whose insides take more memory than its inputs. Where they nest, the outermost counts."""
 
 
@@ -18,7 +18,7 @@ def recomputing() -> Iterator[None]:
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: nn.module.InterceptorContext) -> Any:
         nonlocal inside
-        if inside or context.method_name != "__call__" or not isinstance(context.module, Recomputable):
+        if inside or context.method_name != "__call__" or not isinstance(context.module, RematBlock):
             return call(*args, **kwargs)
         inside = True
         try:

@@ -12,9 +12,9 @@ from jaxtyping import Array, Float
 
 from hpejax.models.convolution import Conv
 from hpejax.models.realnvp import RealNVP
-from hpejax.ops.peaks import cell_grid, round_peak
+from hpejax.ops.peaks import cell_grid, local_soft_argmax
 
-_LEAST_SCALE = 1e-3
+_MIN_SCALE = 1e-3
 _FIRST_SCALE_LOGIT = -2.5
 _PEAK_CELLS = 2.5  # The deviation of the window that a heatmap is read through.
 
@@ -28,7 +28,7 @@ class Joints(NamedTuple):
 
 
 def _scale(logit: Array) -> Array:
-    return _LEAST_SCALE + nn.sigmoid(logit + _FIRST_SCALE_LOGIT)
+    return _MIN_SCALE + nn.sigmoid(logit + _FIRST_SCALE_LOGIT)
 
 
 class DenseHead(nn.Module):
@@ -86,7 +86,7 @@ class HeatmapHead(nn.Module):
         batch, rows, columns, joints, _ = raw.shape
         cells, flat = cell_grid(rows, columns), raw.reshape(batch, -1, joints, 3).transpose(3, 0, 2, 1)
         heatmaps = nn.log_softmax(flat[0])
-        weights, held = round_peak(heatmaps, cells, _PEAK_CELLS)
+        weights, held = local_soft_argmax(heatmaps, cells, _PEAK_CELLS)
         position = jnp.matmul(weights, cells / np.array([columns, rows]), precision="highest")
         # What lies away from the peak is a rival, and widens the error to expect.
         logit = jnp.einsum("bjn,abjn->abj", jax.lax.stop_gradient(weights), flat[1:]) - jax.lax.stop_gradient(held) - 2

@@ -6,7 +6,7 @@ from flax import linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from hpejax.models.recomputing import Recomputable
+from hpejax.models.recomputing import RematBlock
 
 
 def dense(x: Float[Array, "*batch I"], features: int, dtype: DTypeLike, name: str) -> Float[Array, "*batch O"]:
@@ -19,7 +19,7 @@ def dense(x: Float[Array, "*batch I"], features: int, dtype: DTypeLike, name: st
     return nn.Dense(features, dtype=dtype, kernel_init=uniform, bias_init=uniform, name=name)(x)
 
 
-class PlainBlock(Recomputable):
+class PlainBlock(RematBlock):
     """CanonPose's block: two layers, with a leaky ReLU after each and after the sum."""
 
     dtype: DTypeLike = jnp.float32
@@ -30,7 +30,7 @@ class PlainBlock(Recomputable):
         return nn.leaky_relu(x + nn.leaky_relu(dense(hidden, x.shape[-1], self.dtype, "second")))
 
 
-class GatedBlock(Recomputable):
+class GatedBlock(RematBlock):
     """A normalised block with a SiLU gate. Depth is a product of image features, which a gate forms directly."""
 
     dtype: DTypeLike = jnp.float32

@@ -8,10 +8,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from hpejax.models.convolution import Conv, Sizes, max_pool, scaled
-from hpejax.models.recomputing import Recomputable
+from hpejax.models.recomputing import RematBlock
 
 
-class Block(Recomputable):
+class Block(RematBlock):
     """A residual block. With two `windows` it is a bottleneck, whose second of three convolutions has the stride."""
 
     inner: int

@@ -12,10 +12,10 @@ from hpejax.models.attention import attend
 from hpejax.models.convolution import Conv
 from hpejax.models.linear import Linear
 from hpejax.models.platforms import by_platform
-from hpejax.models.recomputing import Recomputable
+from hpejax.models.recomputing import RematBlock
 
 _HEAD_WIDTH = 64
-_MOST_KEPT_TOKENS = 512  # With more, attention weights would fill the memory, so the gradient computes them again.
+_MAX_KEPT_TOKENS = 512  # With more, attention weights would fill the memory, so the gradient computes them again.
 _small = nn.initializers.normal(0.02)
 
 
@@ -24,7 +24,7 @@ def _patches(images: Float[Array, "B H W C"], side: int) -> Float[Array, "B h w 
     return images.reshape(batch, rows, side, columns, -1).swapaxes(2, 3).reshape(batch, rows, columns, -1)
 
 
-class Block(Recomputable):
+class Block(RematBlock):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
@@ -48,7 +48,7 @@ class Block(Recomputable):
 def _attention(*qkv: Float[Array, "B N W"]) -> Float[Array, "B N W"]:
     heads = max(qkv[0].shape[-1] // _HEAD_WIDTH, 1)
     plain = functools.partial(attend, heads=heads)
-    if qkv[0].shape[1] <= _MOST_KEPT_TOKENS:
+    if qkv[0].shape[1] <= _MAX_KEPT_TOKENS:
         return plain(*qkv)
 
     def head_by_head(parts: tuple[Array, ...]) -> Array:

@@ -13,7 +13,7 @@ from hpejax.models.linear import matmul
 
 _TILE, _PATCH = 4, 6
 _POINTS = (0, 1, -1, 2, -0.5)  # And infinity. Small points keep the rounding small.
-_FEWEST_CHANNELS, _FEWEST_PLACES = 64, 128  # With fewer, the transforms cost more than they save.
+_MIN_CHANNELS, _MIN_PLACES = 64, 128  # With fewer, the transforms cost more than they save.
 
 
 def _evaluation(terms: int) -> Float[np.ndarray, "6 terms"]:
@@ -30,7 +30,7 @@ def suits(x: Float[Array, "B H W I"], kernel: Float[Array, "... I O"], strides: 
     """It loses a digit, which bfloat16 cannot spare. And several devices would exchange gradients of 6 x 6 kernels."""
     if (kernel.shape[:2], strides, x.dtype, jax.device_count()) != ((3, 3), (1, 1), jnp.float32, 1):
         return False
-    is_large = min(kernel.shape[-2:]) >= _FEWEST_CHANNELS and x.size // x.shape[-1] >= _FEWEST_PLACES
+    is_large = min(kernel.shape[-2:]) >= _MIN_CHANNELS and x.size // x.shape[-1] >= _MIN_PLACES
     return is_large and min(x.shape[1:3]) > 2
 
 

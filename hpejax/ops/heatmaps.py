@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from hpejax.arrays import array_function, limb_indices, safe_divide
 
-_LEAST_CONFIDENCE = 1e-3
+_MIN_CONFIDENCE = 1e-3
 
 
 @array_function
@@ -29,7 +29,7 @@ def joint_heatmaps(
         return jnp.where(_window(centers, centers, count, sigma), jnp.exp(-squared / (2 * sigma**2)), 0)
 
     across = bell(x, width)
-    down = bell(y, height) * jnp.where(confidence < _LEAST_CONFIDENCE, 0, confidence + 0 * (x + y))[..., None, :]
+    down = bell(y, height) * jnp.where(confidence < _MIN_CONFIDENCE, 0, confidence + 0 * (x + y))[..., None, :]
     people = zip(jnp.unstack(down, axis=-3), jnp.unstack(across, axis=-3), strict=True)
     return functools.reduce(jnp.maximum, (rows[..., None, :] * columns[..., None, :, :] for rows, columns in people))
 
@@ -48,7 +48,7 @@ def limb_heatmaps(
     """
     height, width = size
     start, end = (keypoints[..., indices, :] for indices in limb_indices(limbs, keypoints.shape[-2]).T)
-    seen = jnp.minimum(start[..., 2], end[..., 2]) >= _LEAST_CONFIDENCE
+    seen = jnp.minimum(start[..., 2], end[..., 2]) >= _MIN_CONFIDENCE
     end = jnp.where(jnp.sum((end - start)[..., :2] ** 2, axis=-1, keepdims=True) < 1, start, end)
     log_confidence = jnp.log(jnp.where(seen, jnp.minimum(start[..., 2], end[..., 2]), 1))
 
@@ -66,7 +66,7 @@ def limb_heatmaps(
     # The maximum is taken before the exponential, which then runs once however many people there are.
     maps = jnp.exp(functools.reduce(jnp.maximum, map(exponents, *people)))
     # No window holds a NaN, so it would pass for a missing limb.
-    missing = jnp.minimum(start[..., 2], end[..., 2]) < _LEAST_CONFIDENCE
+    missing = jnp.minimum(start[..., 2], end[..., 2]) < _MIN_CONFIDENCE
     is_spoilt = jnp.any(jnp.isnan(start + end).any(axis=-1) & ~missing, axis=-2)
     return jnp.where(is_spoilt[..., None, None, :], jnp.nan, maps)
 

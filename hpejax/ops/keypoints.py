@@ -5,7 +5,7 @@ from jaxtyping import Array, Bool, Float
 
 from hpejax.arrays import array_function, joint_indices, safe_divide, safe_sqrt, weighted_mean
 
-_FEWEST_JOINTS = 4
+_MIN_JOINTS = 4
 
 
 @array_function
@@ -51,7 +51,7 @@ def has_pose(keypoints: Float[Array, "*batch J 2"], confidence: Float[Array, "*b
     present = confidence[..., None] > 0
     highest = jnp.max(keypoints, axis=-2, where=present, initial=-jnp.inf)
     lowest = jnp.min(keypoints, axis=-2, where=present, initial=jnp.inf)
-    return (jnp.sum(confidence > 0, axis=-1) >= _FEWEST_JOINTS) & jnp.any(highest > lowest, axis=-1)
+    return (jnp.sum(confidence > 0, axis=-1) >= _MIN_JOINTS) & jnp.any(highest > lowest, axis=-1)
 
 
 @array_function

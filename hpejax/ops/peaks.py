@@ -19,7 +19,7 @@ def log_gaussian(
     return -0.5 * ((cells[:, 0] - center[..., :1]) ** 2 + (cells[:, 1] - center[..., 1:]) ** 2) / deviation**2
 
 
-def round_peak(
+def local_soft_argmax(
     heatmaps: Float[Array, "*batch N"], cells: Float[np.ndarray, "N 2"], deviation: float
 ) -> tuple[Float[Array, "*batch N"], Float[Array, "*batch"]]:
     """Weights for a soft-argmax near the peak of log-probabilities, and the log of how much of the map that holds.

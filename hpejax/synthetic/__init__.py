@@ -1,12 +1,12 @@
 """Simulated people, cameras and detectors, so that everything runs without a data set."""
 
+from hpejax.structures import Camera
 from hpejax.synthetic.cameras import CameraRange, film
 from hpejax.synthetic.detector import DetectorNoise, detect
 from hpejax.synthetic.events import EventSensor
 from hpejax.synthetic.figure import SKELETON, figure_joints
 from hpejax.synthetic.library import MotionLibrary
 from hpejax.synthetic.motion import ACTIONS, Motion, MotionSource, any_action, make_motion
-from hpejax.synthetic.raster import Camera
 from hpejax.synthetic.scenes import Actor, Labels, Scene
 from hpejax.synthetic.staging import Staging
 from hpejax.synthetic.sticks import StickVideo

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from hpejax.formats.events import Events, Frame
+from hpejax.formats.events.recording import Events, Frame
 
 _DARK = 5.0  # Grey levels added before the logarithm, as a real pixel is deaf in the dark.
 

@@ -10,25 +10,9 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
-_NEAREST_METRES = 0.05
+from hpejax.structures.camera import NEAR_PLANE, Camera
+
 _OVERLAP_PIXELS = 1e-3  # Keeps rounding from opening cracks between neighbouring triangles.
-
-
-class Camera(NamedTuple):
-    """A pinhole that looks through the middle of its image."""
-
-    size: tuple[int, int]  # Width and height.
-    focal: float
-
-    @property
-    def center(self) -> Float[np.ndarray, "2"]:
-        return (np.array(self.size, np.float32) - 1) / 2
-
-    def scaled(self, factor: int) -> "Camera":
-        return Camera((factor * self.size[0], factor * self.size[1]), factor * self.focal)
-
-    def project(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 2"]:
-        return self.focal * points[..., :2] / np.maximum(points[..., 2:], _NEAREST_METRES) + self.center
 
 
 class Fragments(NamedTuple):
@@ -49,7 +33,7 @@ class Fragments(NamedTuple):
 def rasterize(vertices: Float[np.ndarray, "3 V T"], faces: Int[np.ndarray, "F 3"], camera: Camera) -> Fragments:
     """Vertices are in the camera's axes. A face shows from the side on which its corners run anticlockwise."""
     (width, height), frames = camera.size, vertices.shape[-1]
-    nearness = 1 / np.where(vertices[2] > _NEAREST_METRES, vertices[2], np.nan)
+    nearness = 1 / np.where(vertices[2] > NEAR_PLANE, vertices[2], np.nan)
     across, down = camera.focal * vertices[:2] * nearness + camera.center[:, None, None]
     x, y = across[faces.T].reshape(3, -1), down[faces.T].reshape(3, -1)
     area = (x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0])

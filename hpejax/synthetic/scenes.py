@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from hpejax import body as bodies
+from hpejax.structures import Camera
 from hpejax.synthetic.looks import Outfit, Room
-from hpejax.synthetic.raster import Camera, Fragments, normals, rasterize
+from hpejax.synthetic.raster import Fragments, normals, rasterize
 
 _SAMPLES_AT_ONCE = 2**20
 _DEEPEST_JOINT = 0.18  # Metres under the skin. A joint further behind the surface is hidden by something else.

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 from hpejax import body as bodies
 from hpejax import geometry
 from hpejax.skeletons.body_trees import BODY_JOINTS
+from hpejax.structures import Camera
 from hpejax.synthetic.looks import Outfit, Room
 from hpejax.synthetic.motion import Motion, MotionSource
-from hpejax.synthetic.raster import Camera
 from hpejax.synthetic.scenes import Actor, Scene
 
 _PLACING_TRIES = 20

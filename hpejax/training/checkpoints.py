@@ -7,9 +7,9 @@ import numpy as np
 from etils import epath
 from orbax.checkpoint import v1 as ocp
 
-from hpejax import hosts
 from hpejax.errors import UserError, cause_of
-from hpejax.formats.files import is_remote
+from hpejax.runtime import hosts
+from hpejax.runtime.files import is_remote
 from hpejax.training.step import State
 
 
@@ -79,4 +79,4 @@ def _checksum(state: State) -> int:
         parts = (np.asarray(shard.data) for shard in shards if shard.replica_id == 0)
         return np.sum([part.view(f"u{part.itemsize}").sum(dtype=np.uint64) for part in parts], dtype=np.uint64)
 
-    return int(np.sum(hosts.from_each(own_sum)))
+    return int(np.sum(hosts.all_gather(own_sum)))

@@ -13,10 +13,10 @@ import jax
 import numpy as np
 from jaxtyping import Int, PyTree
 
-from hpejax.devices import Mesh
 from hpejax.protocols import Examples
+from hpejax.runtime.devices import Mesh
 
-_MOST_THREADS = 16
+_MAX_THREADS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Feed:
     @contextlib.contextmanager
     def ahead(self, steps: Iterable[int]) -> Iterator[Iterator[list[PyTree]]]:
         """These steps' `batches` in order, which threads load before they are asked for."""
-        threads, upcoming = min(max((os.cpu_count() or 1) // 2, 1), _MOST_THREADS), iter(steps)
+        threads, upcoming = min(max((os.cpu_count() or 1) // 2, 1), _MAX_THREADS), iter(steps)
         pool = ThreadPoolExecutor(threads, "feed")
         loading: collections.deque[Future[list[PyTree]]] = collections.deque()
 

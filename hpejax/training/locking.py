@@ -14,7 +14,7 @@ import filelock
 from etils import epath
 
 from hpejax.errors import UserError, require
-from hpejax.formats.files import is_remote
+from hpejax.runtime.files import is_remote
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _MISSED_RENEWALS = 4
 
 @contextlib.contextmanager
 def exclusive(folder: epath.Path) -> Iterator[None]:
-    taken = f"{folder} is in use by another job. Wait for that one or stop it, or choose another --workdir."
+    taken = f"{folder} is in use by another job. Wait for that one or stop it, or choose another `workdir=`."
     with contextlib.ExitStack() as held:
         if is_remote(folder) or not _flocked(folder / ".lock", held, taken):
             held.enter_context(_leased(folder / (".lock" if is_remote(folder) else ".lease"), taken))

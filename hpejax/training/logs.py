@@ -13,7 +13,7 @@ import jax
 from etils import epath
 
 from hpejax.errors import import_extra, reading, writing
-from hpejax.formats.files import is_remote, write_bytes
+from hpejax.runtime.files import is_remote, write_bytes
 
 PACE_KEYS = ("examples_per_second", "input_wait")
 

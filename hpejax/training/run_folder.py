@@ -9,16 +9,17 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from hpejax import hosts, store, viz
+from hpejax import store, viz
 from hpejax.config import FREE_KEYS, flattened, newer_keys
 from hpejax.errors import reading, require, writing
-from hpejax.formats.files import PathLike, write_json
 from hpejax.protocols import Report
+from hpejax.runtime import hosts
+from hpejax.runtime.files import PathLike, write_json
 from hpejax.training.locking import exclusive
 from hpejax.training.logs import PACE_KEYS, Log
 
 _RUN_FILES = ("checkpoints", "metrics.jsonl", "model", "model.json", "results.json", "*.png")
-_CURE = "Choose another --workdir, or delete the folder to start afresh."
+_CURE = "Choose another `workdir=`, or delete the folder to start afresh."
 
 
 def default_workdir(config: ConfigDict) -> str:
@@ -35,7 +36,7 @@ class RunFolder:
         self.model, self.traces = self.path / "model", self.path / "tensorboard"
         self.log = Log(self.path, tensorboard=config.tensorboard)
         self._config = config.to_dict()
-        hosts.by_leader(self._check)
+        hosts.run_on_leader(self._check)
 
     @contextlib.contextmanager
     def claimed(self, fingerprint: str) -> Iterator[None]:
@@ -49,10 +50,10 @@ class RunFolder:
                 self._check(fingerprint)
                 write_json(self.path / "config.json", self._config | {"fingerprint": fingerprint})
 
-            hosts.by_leader(claim)
+            hosts.run_on_leader(claim)
             require(
-                all(hosts.from_each((self.path / "config.json").exists)),
-                f"Not every process can see {self.path}. Give a --workdir on a shared disk, or on gs://.",
+                all(hosts.all_gather((self.path / "config.json").exists)),
+                f"Not every process can see {self.path}. Give a `workdir=` on a shared disk, or on gs://.",
             )
             yield
 
@@ -79,10 +80,10 @@ class RunFolder:
                 viz.save(draw(), self.path / f"{name}.png")
             write_json(self.path / "results.json", report.scores)
 
-        hosts.by_leader(write)
+        hosts.run_on_leader(write)
 
     def _check(self, fingerprint: str | None = None) -> None:
-        require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. Give a folder as --workdir.")
+        require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. Give a folder as `workdir=`.")
         if not (self.path / "config.json").exists():
             found = [file.name for pattern in _RUN_FILES for file in self.path.glob(pattern)]
             require(not found, f"{self.path} holds {', '.join(found[:3])}, but no config.json of a run. {_CURE}")

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from hpejax.devices import Mesh
 from hpejax.models.recomputing import recomputing
 from hpejax.protocols import Loss, Stage
+from hpejax.runtime.devices import Mesh
 
 
 class State(NamedTuple):

@@ -12,11 +12,12 @@ import numpy as np
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from hpejax import hosts, store
-from hpejax.devices import Mesh
+from hpejax import store
 from hpejax.errors import UserError
-from hpejax.progress import Progress
 from hpejax.protocols import Task
+from hpejax.runtime import hosts
+from hpejax.runtime.devices import Mesh
+from hpejax.runtime.progress import Progress
 from hpejax.store import Model
 from hpejax.training.checkpoints import Checkpoints
 from hpejax.training.feed import Feed
@@ -51,9 +52,10 @@ def train(
                 trained = _StageRun(task, name, model, config, folder, mesh).run(should_stop)
                 if trained is None:
                     return None
-                hosts.by_leader(functools.partial(store.save, trained, folder.stage_model(name)))
-            model = store.load(folder.stage_model(name))
-        hosts.by_leader(lambda: store.save(model, folder.model))
+                hosts.run_on_leader(functools.partial(store.save, trained, folder.stage_model(name)))
+            stored = store.load(folder.stage_model(name)).typed(type(model.spec))
+            model = dataclasses.replace(stored, local_paths=model.local_paths)
+        hosts.run_on_leader(lambda: store.save(model, folder.model))
         report = task.evaluate(model)
         folder.finish(report)
         return report.scores
@@ -76,7 +78,7 @@ class _StageRun:
             state = checkpoints.restore(layout) if start else learner.initial_state(layout, variables)
             if start:
                 _log.info("Resuming from step %d.", self._earlier_steps + start)
-            hosts.by_leader(lambda: self._folder.log.rewind(self._earlier_steps + start))
+            hosts.run_on_leader(lambda: self._folder.log.rewind(self._earlier_steps + start))
             trained = self._loop(learner.compile(layout), state, checkpoints, should_stop)
         if trained is None:
             return None
@@ -118,7 +120,7 @@ class _StageRun:
                 elif step == start + 1:
                     pace.restart()  # That step was mostly compilation.
                 if saving_due or stopping:
-                    hosts.by_leader(self._folder.log.flush)
+                    hosts.run_on_leader(self._folder.log.flush)
                     checkpoints.save(step, state)
                 if stopping:
                     _log.info("Saved at step %d. Run the same command to resume.", self._earlier_steps + step)
@@ -127,7 +129,7 @@ class _StageRun:
 
     def _check_finite(self, step: int, state: State, checkpoints: Checkpoints) -> None:
         if (finite_steps := int(state.finite_steps)) != step:
-            hosts.by_leader(self._folder.log.flush)  # Its last lines show the divergence.
+            hosts.run_on_leader(self._folder.log.flush)  # Its last lines show the divergence.
             raise UserError(
                 f"The loss or a weight became non-finite at step {self._earlier_steps + finite_steps + 1}. "
                 f"{checkpoints.what_is_kept} Start another run with a lower learning rate."
@@ -138,5 +140,5 @@ class _StageRun:
         window = (step - 1) % self._config.log_every + 1
         means = {term: float(total) / window for term, total in jax.device_get(state.loss_sums).items()}
         row = {"step": self._earlier_steps + step, "stage": self._name, **means, **pace.lap()}
-        hosts.by_leader(lambda: self._folder.log.add(row))
+        hosts.run_on_leader(lambda: self._folder.log.add(row))
         return "loss {loss:.4f}, {examples_per_second:g} examples/s, {input_wait:.0%} waiting for input".format(**row)

@@ -9,17 +9,17 @@ from matplotlib.figure import Figure
 
 from hpejax.viz.images import image_sheet
 
-_MOST_NAMED_CLASSES, _MOST_FRAMES = 30, 8
+_MAX_NAMED_CLASSES, _MAX_FRAMES = 30, 8
 
 
 def confusion_matrix(counts: Int[np.ndarray, "K K"], classes: Sequence[str]) -> Figure:
     """Rows are the true classes. Each cell is shaded by its share of the row."""
-    side = 3.5 + 0.3 * min(len(classes), _MOST_NAMED_CLASSES)
+    side = 3.5 + 0.3 * min(len(classes), _MAX_NAMED_CLASSES)
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.add_subplot(xlabel="predicted", ylabel="true")
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    if len(classes) <= _MOST_NAMED_CLASSES:
+    if len(classes) <= _MAX_NAMED_CLASSES:
         axes.set_xticks(range(len(classes)), classes, rotation=90, parse_math=False)
         axes.set_yticks(range(len(classes)), classes, parse_math=False)
         for row, column in np.argwhere(counts):
@@ -30,7 +30,7 @@ def confusion_matrix(counts: Int[np.ndarray, "K K"], classes: Sequence[str]) -> 
 
 def volume_sheet(volumes: Mapping[str, Num[np.ndarray, "T H W C"]], title: str) -> Figure:
     """A row of frames for each volume: bytes as RGB, and heatmaps with a colour for each channel."""
-    columns, rows = min(_MOST_FRAMES, *map(len, volumes.values())), {}
+    columns, rows = min(_MAX_FRAMES, *map(len, volumes.values())), {}
     for name, volume in volumes.items():
         rows[name] = volume[np.linspace(0, len(volume) - 1, columns).round().astype(int)]
         if volume.dtype != np.uint8:

@@ -4,14 +4,14 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageDraw
 
-from hpejax.formats.files import PathLike
-from hpejax.formats.video import write_video
+from hpejax.formats.media.video import write_video
+from hpejax.runtime.files import PathLike
 from hpejax.skeletons import Skeleton
 from hpejax.viz.poses import FAINT, MIDDLE, joint_colors
 
 _PANEL = 320  # Pixels.
 _OVERSAMPLING = 2
-_MOST_FRAMES, _FASTEST_FPS = 400, 20
+_MAX_FRAMES, _FASTEST_FPS = 400, 20
 _TILT = np.radians(12)
 _GRID_MM = 500
 
@@ -24,7 +24,7 @@ def save_animation(
     Args:
         floor: draw a grid at y = 0.
     """
-    stride = max(int(np.ceil(fps / _FASTEST_FPS)), -(-len(joints) // _MOST_FRAMES))
+    stride = max(int(np.ceil(fps / _FASTEST_FPS)), -(-len(joints) // _MAX_FRAMES))
     shown = joints[::stride]
     # The view follows the person over the floor, but not upwards: a jump must show.
     known = np.isfinite(shown)

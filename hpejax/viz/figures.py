@@ -4,7 +4,7 @@ import io
 
 from matplotlib.figure import Figure
 
-from hpejax.formats.files import PathLike, write_bytes
+from hpejax.runtime.files import PathLike, write_bytes
 
 
 def save(figure: Figure, path: PathLike) -> None:

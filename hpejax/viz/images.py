@@ -7,7 +7,8 @@ from jaxtyping import Float, Int, Num, UInt8
 from matplotlib import colormaps, colors
 from matplotlib.figure import Figure
 
-from hpejax.synthetic.raster import Camera, normals, rasterize
+from hpejax.structures import Camera
+from hpejax.synthetic.raster import normals, rasterize
 
 _ON, _OFF = (205, 45, 35), (30, 80, 190)
 _OPACITY = 0.7

@@ -10,7 +10,7 @@ from scripts.bake_open_body.assets import Mesh
 
 # Beside the quadric error, a collapse pays for its squared length and for crossing from one bone to another.
 _LENGTH_COST, _BONE_COST = 0.02, 1e-5
-_LEAST_NORMAL_COSINE = 0.3
+_MIN_NORMAL_COSINE = 0.3
 
 
 class Decimator:
@@ -55,7 +55,7 @@ class Decimator:
             return False
         moved = self._faces[list(self._faces_at[source] - shared)]
         cosines = np.vecdot(self._normals(moved), self._normals(np.where(moved == source, target, moved)))
-        return bool(np.all(cosines >= _LEAST_NORMAL_COSINE))
+        return bool(np.all(cosines >= _MIN_NORMAL_COSINE))
 
     def _collapse(self, source: int, target: int) -> None:
         for face in self._faces_at[source] & self._faces_at[target]:

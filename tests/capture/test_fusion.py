@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from hpejax import capture, geometry, metrics, skeletons
+from hpejax import geometry, metrics, multiview, skeletons
 
 
 def pa_mpjpe(predicted, truth):
@@ -12,7 +12,7 @@ def pa_mpjpe(predicted, truth):
 
 
 def test_instants_recover_an_exact_scene_from_a_rough_start(people, random):
-    pose = np.asarray(capture.mean_pose(people.joints_3d[::36, :1], np.ones((16, 1), bool)))
+    pose = np.asarray(multiview.mean_pose(people.joints_3d[::36, :1], np.ones((16, 1), bool)))
     rotations = Rotation.random(64, random_state=0)
     image = 900 + 200 * geometry.project_weak_perspective(
         pose[:, None] @ rotations.as_matrix().reshape(16, 4, 3, 3).mT, inverse_distance=0.1
@@ -21,7 +21,7 @@ def test_instants_recover_an_exact_scene_from_a_rough_start(people, random):
     keypoints[:, 0, 5, :2] += 150  # One wild detection.
     start = pose + 0.1 * random.normal(size=pose.shape)
     rough = (Rotation.from_rotvec(0.1 * random.normal(size=(64, 3))) * rotations).as_matrix().reshape(16, 4, 3, 3)
-    assert pa_mpjpe(capture.fuse_instants(keypoints, start, rough, 0.1).pose, pose) < 0.1 * pa_mpjpe(start, pose)
+    assert pa_mpjpe(multiview.fuse_instants(keypoints, start, rough, 0.1).pose, pose) < 0.1 * pa_mpjpe(start, pose)
 
 
 @pytest.mark.parametrize(("views", "limit"), [(4, 12), (2, 22)])

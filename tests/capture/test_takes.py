@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from hpejax import capture
-from hpejax.capture import epipolar
+from hpejax.datasets import takes
 from hpejax.errors import UserError
+from hpejax.multiview import epipolar
 
 
 def write(path, *tracks):
@@ -22,7 +22,7 @@ def write(path, *tracks):
 
 
 def read(*paths, **options):
-    return capture.read_take(paths, capture.Reading("h36m17", **options))
+    return takes.read_take(paths, takes.ReadOptions("h36m17", **options))
 
 
 def moved(track, scale, shift):
@@ -97,11 +97,11 @@ def test_a_folder_of_takes(tmp_path, views, stranger):
         for view, track in enumerate(cameras):
             write(tmp_path / take / f"cam{view}.json", track)
         (tmp_path / take / "notes.txt").write_text("windy")
-    poses = capture.read_takes(tmp_path, capture.Reading("h36m17"))
+    poses = takes.read_takes(tmp_path, takes.ReadOptions("h36m17"))
     assert poses.clip.tolist() == poses.rig.tolist() == [0] * 180 + [1] * 100
     np.testing.assert_allclose(poses.keypoints[180:, :2], stranger[:2, :100].swapaxes(0, 1), atol=1e-3)
     assert not poses.keypoints[180:, 2:].any()
-    assert capture.read_takes(tmp_path / "take 2", capture.Reading("h36m17")).views == 4
+    assert takes.read_takes(tmp_path / "take 2", takes.ReadOptions("h36m17")).views == 4
 
 
 def test_each_camera_has_its_own_image_size(tmp_path, views):

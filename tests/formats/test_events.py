@@ -8,7 +8,7 @@ import pytest
 
 from hpejax import datasets, formats, ops
 from hpejax.errors import UserError
-from hpejax.formats import event_tables
+from hpejax.formats.events import tables as event_tables
 from hpejax.formats.pickles import load_joblib
 
 h5py = pytest.importorskip("h5py")

@@ -3,7 +3,7 @@ from etils import epath
 
 from hpejax import inputs, skeletons
 from hpejax.errors import UserError
-from hpejax.formats.files import folder_above, write_bytes
+from hpejax.runtime.files import folder_above, write_bytes
 
 
 @pytest.mark.parametrize(("folder", "above"), [("gs://bucket/a/b", "gs://bucket/a"), ("gs://bucket", "gs://bucket")])

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpejax import capture, formats, skeletons
+from hpejax import formats, skeletons
+from hpejax.datasets import takes
 from hpejax.errors import UserError
 
 COCO = skeletons.load("coco17")
@@ -27,7 +28,7 @@ def track(people):
 
 
 def read(path, **options):
-    return capture.read_take([path], capture.Reading(**options))
+    return takes.read_take([path], takes.ReadOptions(**options))
 
 
 def dump(path, document):
@@ -258,7 +259,7 @@ def test_mediapipe_needs_the_image_size_and_drops_depth(tmp_path, random):
         dump(tmp_path / "holistic.json", [{"face_landmarks": x[:9], "pose_landmarks": x} for x in frames]),
         table(tmp_path, holistic, np.hstack([random.random((5, 489, 4)), landmarks]).reshape(5, -1)),
     ):
-        with pytest.raises(UserError, match="--image_size"):
+        with pytest.raises(UserError, match="`image_size="):
             read(path)
         poses = read(path, image_size="1920x1080")
         assert poses.skeleton == skeletons.load("mediapipe33")

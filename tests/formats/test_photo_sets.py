@@ -7,10 +7,10 @@ import scipy.io
 from PIL import Image
 
 from hpejax.config import load_config
+from hpejax.datasets.people import People
+from hpejax.datasets.photo_sets import read_people
 from hpejax.errors import UserError
-from hpejax.formats.people import People
-from hpejax.formats.photo_sets import read_people
-from hpejax.formats.photos import photo_size, read_photo
+from hpejax.formats.media.photos import photo_size, read_photo
 from hpejax.tasks.deeppose import data as deeppose_data
 
 

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from hpejax import capture, formats
+from hpejax import formats
+from hpejax.datasets import takes
 from hpejax.errors import UserError
 
 
@@ -30,7 +31,7 @@ def read(request, tmp_path, people):
             write_mmpose(path, keypoints)
         else:
             np.savez(path, keypoints=keypoints[:, None], joint_names=names)
-        return capture.read_take([path], capture.Reading("h36m17")).keypoints[:, 0]
+        return takes.read_take([path], takes.ReadOptions("h36m17")).keypoints[:, 0]
 
     return read
 

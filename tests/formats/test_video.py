@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 from hpejax.errors import UserError
-from hpejax.formats.video import Video
-from hpejax.formats.video import write_video as save_video
+from hpejax.formats.media.video import Video
+from hpejax.formats.media.video import write_video as save_video
 
 av = pytest.importorskip("av")
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hpejax.formats.mot import Tracks, write_mot
+from hpejax.formats.motion.mot import Tracks, write_mot
 from hpejax.metrics.tracking import tracking_scores
 
 motmetrics = pytest.importorskip("motmetrics")

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from hpejax.errors import UserError
-from hpejax.formats.hub import read_tensors
+from hpejax.formats.weights.hub import read_tensors
 from hpejax.models import AlexNet, backbones, vit
 from hpejax.models.alexnet import local_response_norm
 from hpejax.models.attention import attend

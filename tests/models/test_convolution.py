@@ -30,8 +30,8 @@ from hpejax.models.normalization import BatchNorm
 def test_the_cpu_forms_give_the_native_values_and_gradients(random, monkeypatch, window, strides, depthwise):
     monkeypatch.setattr(convolution, "_CACHED_PLACES", 300)
     monkeypatch.setattr(linear, "_TALL", 30)
-    monkeypatch.setattr(winograd, "_FEWEST_CHANNELS", 4)
-    monkeypatch.setattr(winograd, "_FEWEST_PLACES", 1)
+    monkeypatch.setattr(winograd, "_MIN_CHANNELS", 4)
+    monkeypatch.setattr(winograd, "_MIN_PLACES", 1)
     x = random.normal(size=(2, *(8, 7, 6)[: len(window)], 4)).astype(np.float32)
     kernel = random.normal(size=(*window, 1 if depthwise else 4, 4)).astype(np.float32)
 
@@ -104,7 +104,7 @@ def test_upsampling_is_a_transposed_convolution(random):
 def test_a_network_on_four_devices_has_one_devices_gradients_and_gathers_nothing():
     script = """
 import jax, numpy as np
-from hpejax.devices import Mesh
+from hpejax.runtime.devices import Mesh
 from hpejax.models.convolution import Conv, max_pool
 
 x, layer = np.random.default_rng(0).normal(size=(4, 4, 6, 6, 3)).astype("f"), Conv(2, (3, 1, 1))

@@ -4,8 +4,9 @@ from scipy.spatial.transform import Rotation
 
 from hpejax import body, datasets, formats, ops, synthetic
 from hpejax.datasets import cache
-from hpejax.formats.events import Frame
-from hpejax.synthetic.raster import Camera, rasterize
+from hpejax.formats.events.recording import Frame
+from hpejax.structures import Camera
+from hpejax.synthetic.raster import rasterize
 
 
 @pytest.fixture(scope="module")

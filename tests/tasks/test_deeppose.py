@@ -9,9 +9,10 @@ from PIL import Image
 import hpejax
 from hpejax import body, formats, methods, metrics, ops, skeletons, store, synthetic, training
 from hpejax.config import load_config
+from hpejax.datasets.people import bounding_box
+from hpejax.datasets.photo_sets import LSP, read_people
 from hpejax.errors import UserError
-from hpejax.formats.people import box_round
-from hpejax.formats.photo_sets import LSP, read_people
+from hpejax.formats.media import video as videos
 from hpejax.tasks.deeppose import data as sources
 from hpejax.tasks.deeppose import objective, scoring
 from hpejax.tasks.deeppose.canvases import Canvas
@@ -149,7 +150,9 @@ class TestFollowing:
 
     def test_people_keep_their_numbers_when_boxes_come_in_another_order(self):
         paths = [(40 + 10 * n, 40) for n in range(9)], [(130 - 10 * n, 140) for n in range(9)]
-        given = {n: box_round(np.array([path[n] + self.POSE for path in paths[::way]])) for n, way in ((0, 1), (5, -1))}
+        given = {
+            n: bounding_box(np.array([path[n] + self.POSE for path in paths[::way]])) for n, way in ((0, 1), (5, -1))
+        }
         seen = list(Follower(self.estimate, 0.9).follow(self.film(*paths), given))
         assert len(seen) == 18
         assert all(tuple(s.keypoints[:, :2].mean(axis=0)) == paths[s.person][s.frame] for s in seen)
@@ -200,12 +203,12 @@ def test_a_trained_model_from_photos_to_3d(commands, tmp_path, subtests, check_e
         pytest.importorskip("av")
         staging = synthetic.Staging(synthetic.Camera((48, 48), 72.0), frames=4, fps=10)
         scene = staging.draw(body.load("open_smpl_lowpoly"), synthetic.any_action, np.random.default_rng(1))
-        formats.video.write_video(tmp_path / "walk.mp4", scene.images(range(4)), 4, 10)
+        videos.write_video(tmp_path / "walk.mp4", scene.images(range(4)), 4, 10)
         for name in ("walk.json", "walk.npz"):
             model.predict([f"{tmp_path}/walk.mp4"], f"{tmp_path}/{name}", overlay=f"{tmp_path}/drawn.mp4")
         as_json, as_npz = (formats.read_keypoints(tmp_path / name) for name in ("walk.json", "walk.npz"))
         np.testing.assert_allclose(as_json.keypoints, as_npz.keypoints[:, 0], atol=0.01)
-        assert (as_json.fps, as_npz.fps, len(formats.video.Video(tmp_path / "drawn.mp4"))) == (10, 10, 4)
+        assert (as_json.fps, as_npz.fps, len(videos.Video(tmp_path / "drawn.mp4"))) == (10, 10, 4)
 
     with subtests.test("mistakes are refused before any work"):
         photo = f"{photos}/0.png"

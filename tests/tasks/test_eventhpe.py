@@ -12,11 +12,11 @@ from scipy.ndimage import map_coordinates
 import hpejax
 from hpejax import body, formats, methods, store, synthetic, training
 from hpejax.config import load_config
+from hpejax.datasets import mmhpsd
 from hpejax.datasets.recordings import letterbox
 from hpejax.errors import UserError
-from hpejax.formats import mmhpsd
-from hpejax.formats.events import Frame, grey_of
-from hpejax.formats.video import Video
+from hpejax.formats.events.recording import Frame, grey_of
+from hpejax.formats.media.video import Video
 from hpejax.tasks.eventhpe.networks import Networks
 from hpejax.tasks.eventhpe.starting import read_start
 

@@ -100,7 +100,7 @@ def test_angles_agree_with_the_joints(motion, tmp_path):
     assert np.isnan(table["left_knee_flexion"]).nonzero()[0].tolist() == [10]
     column = arrays["angle_names"].tolist().index("left_knee_flexion")
     np.testing.assert_allclose(arrays["angles"][:, 0, column], table["left_knee_flexion"], atol=0.01)
-    with pytest.raises(UserError, match="no place for --angles"):
+    with pytest.raises(UserError, match="no place for `angles="):
         motion.save(tmp_path / "out.trc", angles=True)
 
 

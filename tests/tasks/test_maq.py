@@ -11,9 +11,10 @@ import hpejax
 from hpejax import body as bodies
 from hpejax import datasets, formats, synthetic
 from hpejax.config import load_config
+from hpejax.datasets.body_sets import read_takes
 from hpejax.datasets.motions import BUILT_IN
 from hpejax.errors import UserError
-from hpejax.formats.body_sets import read_takes
+from hpejax.formats.media import video as videos
 from hpejax.models.motion_queries import Located, Motions
 from hpejax.tasks.maq import data as mixing
 from hpejax.tasks.maq import objective, scoring, sources
@@ -193,7 +194,7 @@ def test_a_trained_model_from_video_to_files(
             np.loadtxt(output / "tracks.txt", delimiter=","),
         )
         np.testing.assert_array_equal(tracks[:, :2], np.column_stack([poses.frame + 1, poses.person]))
-        assert len(formats.video.Video(output / "overlay.mp4")) == 8
+        assert len(videos.Video(output / "overlay.mp4")) == 8
         assert len(list(output.glob("person_*.npz"))) == len(set(poses.person))
         (motion,), visible = (
             formats.read_body_motions(output / "person_1.npz"),

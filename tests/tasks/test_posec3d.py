@@ -14,7 +14,7 @@ from hpejax import datasets, methods, store, synthetic, training
 from hpejax.config import load_config
 from hpejax.datasets import stacked
 from hpejax.errors import UserError
-from hpejax.formats import Poses
+from hpejax.structures import Poses
 from hpejax.tasks.posec3d.networks import Stream
 from hpejax.tasks.posec3d.sampling import Sampler
 from hpejax.tasks.posec3d.volumes import Volumes
@@ -88,7 +88,7 @@ def test_pickles_folders_and_arrays_get_the_same_scores(commands, run, model, cl
     path = save_pickle(tmp_path / "all.pkl", [annotation(clip) for clip in clips])
     model.predict([path], tmp_path / "b.npz", split="b", skeleton="h36m17")
     np.testing.assert_allclose(np.load(tmp_path / "b.npz")["scores"], direct[24:], atol=0.05)
-    with pytest.raises(UserError, match="choose one of its splits with --split: a, b"):
+    with pytest.raises(UserError, match="choose one of its splits with `split=: a, b"):
         model.evaluate(path, skeleton="h36m17")
     assert model.evaluate(path, split="a", skeleton="h36m17", drop=1.0).scores["top1"] > 50
 

@@ -12,7 +12,7 @@ import pytest
 import hpejax
 from hpejax.config import load_config
 from hpejax.errors import UserError
-from hpejax.formats.torch_weights import read_state_dict
+from hpejax.formats.weights.pytorch import read_state_dict
 from hpejax.tasks.posec3d import importer
 from hpejax.tasks.posec3d.networks import Stream
 

@@ -16,11 +16,11 @@ from hpejax import body as bodies
 from hpejax import datasets, formats, methods, skeletons, store, training
 from hpejax.config import load_config, newer_keys
 from hpejax.datasets import spilling
-from hpejax.devices import Mesh
 from hpejax.errors import UserError
 from hpejax.formats.keypoints import Naming
 from hpejax.formats.scores import read_scores
 from hpejax.models.platforms import portable
+from hpejax.runtime.devices import Mesh
 from hpejax.tasks.canonpose import labelled, scoring
 from hpejax.tasks.canonpose.motion import Motion
 from hpejax.tasks.eventhpe import data as event_data
@@ -261,7 +261,7 @@ class TestActions:
 
     def test_keypoints_past_the_memory_budget_come_from_the_disk(self, action_sets, monkeypatch):
         in_memory = datasets.ClipReader().read(action_sets / "k400.pkl")
-        monkeypatch.setattr(spilling, "MOST_BYTES_IN_MEMORY", in_memory[0].keypoints.nbytes)
+        monkeypatch.setattr(spilling, "MAX_BYTES_IN_MEMORY", in_memory[0].keypoints.nbytes)
         monkeypatch.setattr(spilling, "_SLAB_BYTES", 2 * in_memory[0].keypoints.nbytes)
         spilled = datasets.ClipReader().read(action_sets / "k400.pkl")
         assert sum(clip.keypoints.flags.writeable for clip in spilled) == 1

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from hpejax import store
-from hpejax.devices import Mesh
 from hpejax.errors import UserError
+from hpejax.runtime.devices import Mesh
 from hpejax.training.feed import batch_rows
 
 pytestmark = pytest.mark.trains  # Runs are compared bit for bit, so all must be compiled alike.
@@ -119,7 +119,7 @@ def test_remat_tensorboard_and_the_profiler_leave_the_result(toy, tmp_path, unbr
 
 
 def test_a_batch_that_does_not_divide_gets_the_nearest_that_does():
-    with pytest.raises(UserError, match=r"batch of 30 does not divide .* 8 microbatches\. Use --config\.batch_size=32"):
+    with pytest.raises(UserError, match=r"batch of 30 does not divide .* 8 microbatches\. Use `config\.batch_size=32"):
         Mesh().check_batch_size(30, 8)
 
 

@@ -14,10 +14,11 @@ import numpy as np
 import optax
 from flax import linen as nn
 
-from hpejax import devices, methods, store
+from hpejax import methods, store
 from hpejax.config import base_config
-from hpejax.models.recomputing import Recomputable
+from hpejax.models.recomputing import RematBlock
 from hpejax.protocols import Loss, Report, Stage
+from hpejax.runtime import devices
 
 X = np.random.default_rng(0).normal(3, 1, (50, 2)).astype(np.float32)
 Y = X @ np.array([[2], [-1]], np.float32)
@@ -29,7 +30,7 @@ def get_config():
     return config
 
 
-class Block(Recomputable):
+class Block(RematBlock):
     @nn.compact
     def __call__(self, x, train):
         x = nn.BatchNorm(use_running_average=not train, momentum=0.8)(x)

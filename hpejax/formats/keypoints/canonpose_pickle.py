@@ -5,8 +5,9 @@ from typing import IO, Any
 import numpy as np
 
 from hpejax.formats.keypoints.naming import SkeletonHint
+from hpejax.formats.keypoints.poses_file import poses_from_arrays
 from hpejax.formats.pickles import load_pickle
-from hpejax.formats.poses import Poses
+from hpejax.structures.poses import Poses
 
 
 def read_detections(file: IO[bytes]) -> Poses:
@@ -22,4 +23,4 @@ def read_detections(file: IO[bytes]) -> Poses:
     keypoints = np.concatenate([stacked("poses_2d_pred", 2), stacked("confidences", 1)], axis=-1)
     # Human3.6M's cameras stood still for each subject, but moved between subjects.
     arrays = {"keypoints": keypoints, "subject": subjects, "rig": subjects}
-    return Poses.from_arrays(arrays, SkeletonHint.of("canonpose16"))
+    return poses_from_arrays(arrays, SkeletonHint.of("canonpose16"))

@@ -10,12 +10,12 @@ from etils import epath
 
 from hpejax.errors import import_extra, require
 from hpejax.formats.archives import open_hdf5
-from hpejax.formats.files import on_disk
 from hpejax.formats.keypoints.columns import Coordinate
 from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.keypoints.parsed import Parsed, score_unscored, stack_people
 from hpejax.formats.keypoints.tables import frames_of, parse_columns
 from hpejax.formats.pickles import load_pickle
+from hpejax.runtime.files import on_disk
 
 
 def parse_hdf5(path: epath.Path, hint: SkeletonHint) -> Parsed:

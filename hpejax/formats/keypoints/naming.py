@@ -12,7 +12,7 @@ from hpejax import skeletons
 from hpejax.errors import require
 from hpejax.skeletons import Skeleton, anatomy, catalog
 
-_HOW = "--skeleton=NAME (in training, --config.data.skeleton=NAME)"
+_HOW = "`skeleton=NAME` (in training, `config.data.skeleton=NAME`)"
 _MISNAMED_RATIO = 0.7  # Limbs are at most so long under the right names, against under wrong ones.
 _DEFORMED = 0.7  # Foreshortening seldom spreads the bones' lengths by so much, a factor of 2.
 _MEDIAPIPE_JOINTS = 33
@@ -79,7 +79,7 @@ def require_skeleton_used(asked: str | None, found: Iterable[Skeleton], source: 
         require(
             any(joints <= set(skeleton.joints) for skeleton in found),
             f"{source}: it names its own joints ({', '.join(found[0].joints[:4])}, ...), and they are not those of "
-            f"--skeleton={asked}. Leave that out, or give a skeleton file whose `rename` lists them.",
+            f"`skeleton={asked}`. Leave that out, or give a skeleton file whose `rename` lists them.",
         )
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from hpejax.errors import UserError, require
-from hpejax.formats.detections import Detections
 from hpejax.formats.keypoints import units
 from hpejax.formats.keypoints.naming import SkeletonHint, resolve_skeleton
 from hpejax.formats.keypoints.presence import clean_keypoints, drop_guesses
 from hpejax.formats.sizes import Size
 from hpejax.formats.timing import Clock, frame_range
+from hpejax.structures.detections import Detections
 
 
 class Parsed(NamedTuple):

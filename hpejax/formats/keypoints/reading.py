@@ -11,16 +11,17 @@ from etils import epath
 
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.archives import open_npz, read_json
-from hpejax.formats.detections import Detections
-from hpejax.formats.files import PathLike, in_natural_order, suffix_of
 from hpejax.formats.keypoints import arrays, detector_json, hdf5, tables, text_layouts
 from hpejax.formats.keypoints.canonpose_pickle import read_detections
 from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.keypoints.parsed import Parsed, frame_numbers
-from hpejax.formats.poses import Poses
+from hpejax.formats.keypoints.poses_file import in_pixels, poses_from_arrays
 from hpejax.formats.sizes import Sizes, size_of_each
 from hpejax.formats.timing import Clock, checked_fps
+from hpejax.runtime.files import PathLike, in_natural_order, suffix_of
 from hpejax.skeletons import Skeleton, map_keypoints
+from hpejax.structures.detections import Detections
+from hpejax.structures.poses import Poses
 
 _JSON = (".json",)
 _TABLES = (".csv", ".tsv")
@@ -55,7 +56,7 @@ def read_keypoints(
     with reading(source, "keypoints"):
         parsed = [_parse_folder(source, hint)] if source.is_dir() else _parse_file(source, hint)
         if isinstance(parsed, Poses):
-            return parsed.in_pixels(image_size)
+            return in_pixels(parsed, image_size)
         sizes = size_of_each(image_size, len(parsed))
         cameras = [camera.check(hint, size) for camera, size in zip(parsed, sizes, strict=True)]
         return cameras[0] if len(cameras) == 1 else _as_views(cameras)
@@ -112,13 +113,13 @@ def _parse_file(path: epath.Path, hint: SkeletonHint) -> list[Parsed] | Poses:
 def _parse_npz(archive: np.lib.npyio.NpzFile, hint: SkeletonHint) -> list[Parsed] | Poses:
     if "positions_2d" in archive:
         content, typical = arrays.parse_videopose3d(archive)
-        return Poses.from_arrays(content, hint, typical)
+        return poses_from_arrays(content, hint, typical)
     name = next(iter(archive)) if len(archive) == 1 and "joints_3d" not in archive else "keypoints"
     require(name in archive, f"a poses file needs `keypoints`, but this holds only {', '.join(archive)}.")
     content = {key: archive[key] for key in (*_POSES_KEYS, "fps", "time") if key in archive}
     keypoints = archive[name]
     if keypoints.ndim == 4 and not content.keys().isdisjoint(_POSES_KEYS):
-        return Poses.from_arrays(content | {"keypoints": keypoints}, hint)
+        return poses_from_arrays(content | {"keypoints": keypoints}, hint)
     names = content["joint_names"].astype(str).tolist() if "joint_names" in content else None
     parsed = arrays.parse_array(keypoints, hint)._replace(joints=names, clock=Clock(checked_fps(content.get("fps"))))
     return [arrays.with_frames(parsed, content.get("frame"), content.get("time"))]

@@ -38,7 +38,7 @@ def parse_ultralytics_labels(files: Iterable[tuple[int, epath.Path]], hint: Skel
             for words in filter(None, map(str.split, file.read_text("utf-8-sig").splitlines())):
                 numbers = np.array(words[_BOX_NUMBERS:], np.float32)
                 sizes = [size for size in (3, 2) if 0 <= len(numbers) - size * joints <= _MAX_TRAILING_NUMBERS]
-                require(sizes, f"a line of {len(words)} numbers does not hold {joints} joints. Give its --skeleton.")
+                require(sizes, f"a line of {len(words)} numbers does not hold {joints} joints. Give its `skeleton=`.")
                 found.append((int(words[0]), frame, numbers[: sizes[0] * joints].reshape(joints, -1)))
     person_class = min((kind for kind, _, _ in found), default=0)
     found = [row for row in found if row[0] == person_class]

@@ -35,7 +35,7 @@ def scale_to_pixels(keypoints: Float[np.ndarray, "M J 3"], size: Size | None, *,
         require(
             size,
             "its coordinates are fractions of the image, not pixels. Give the image's size, as in "
-            "--image_size=1920x1080.",
+            "`image_size=1920x1080`.",
         )
         if may_be_signed and points.min() < 0 and np.abs(points).max() <= 1:
             points = (points + 1) / 2
@@ -43,7 +43,7 @@ def scale_to_pixels(keypoints: Float[np.ndarray, "M J 3"], size: Size | None, *,
     elif size and len(points):
         require(
             np.mean(((points >= 0) & (points <= size)).all(axis=-1)) >= _MIN_SHARE_IN_IMAGE,
-            f"its keypoints lie outside an image of {size[0]}x{size[1]}. Correct --image_size, which takes one size "
+            f"its keypoints lie outside an image of {size[0]}x{size[1]}. Correct `image_size=`, which takes one size "
             "for each camera.",
         )
 
@@ -51,7 +51,7 @@ def scale_to_pixels(keypoints: Float[np.ndarray, "M J 3"], size: Size | None, *,
 def warn_of_fractions(keypoints: Float[np.ndarray, "*batch J 3"]) -> None:
     """For a poses file, which must open as it was stored."""
     if keypoints[..., :2].min() >= 0 and 0 < keypoints[..., :2].max() <= 1:
-        _log.warning("These keypoints lie between 0 and 1. If they are fractions of the image, give --image_size.")
+        _log.warning("These keypoints lie between 0 and 1. If they are fractions of the image, give `image_size=`.")
 
 
 def refuse_world_landmarks(keypoints: Float[np.ndarray, "M J 3"], skeleton: Skeleton) -> None:

@@ -4,7 +4,7 @@ from hpejax.options import FPS, IMAGE_SIZE, SKELETON, SUBJECTS, Option
 
 _LIFTING = (
     SKELETON,
-    Option("fuse", bool, "Fuse the views into one pose, which is the default. --nofuse lifts each alone."),
+    Option("fuse", bool, "Fuse the views into one pose, which is the default. `fuse=False` lifts each alone."),
 )
 EVALUATE_OPTIONS = (
     *_LIFTING,
@@ -18,6 +18,8 @@ PREDICT_OPTIONS = (
     FPS,
     IMAGE_SIZE,
     Option("height", float, "The person's height in metres, which sets the scale. 1.7 by default."),
-    Option("sync", bool, "Estimate and remove each camera's lag, which is the default. --nosync trusts frame numbers."),
+    Option(
+        "sync", bool, "Estimate and remove each camera's lag, which is the default. `sync=False` trusts frame numbers."
+    ),
     Option("angles", bool, "Fit a body, and add its joint angles to a .csv or .npz output."),
 )

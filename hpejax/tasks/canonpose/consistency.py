@@ -43,10 +43,10 @@ class ConsistencyLoss:
 
     def __post_init__(self) -> None:
         for key, value in (("view", self.view), ("camera", self.camera)):
-            require(value in ("mixing", "equality"), f"--config.loss.{key} is mixing or equality, not {value}.")
+            require(value in ("mixing", "equality"), f"`config.loss`.{key} is mixing or equality, not {value}.")
         require(
             self.networks.skeleton.limbs or not self.bone_weight,
-            "--config.loss.bone_weight needs limbs. List them in a JSON file given as --config.data.skeleton.",
+            "`config.loss.bone_weight` needs limbs. List them in a JSON file given as `config.data.skeleton`.",
         )
 
     def __call__(self, variables: Mapping[str, PyTree], batch: Instants, key: PRNGKeyArray) -> Loss:

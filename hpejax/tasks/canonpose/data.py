@@ -8,12 +8,13 @@ import numpy as np
 from jaxtyping import Bool
 from ml_collections import ConfigDict
 
-from hpejax import capture, datasets, ops, skeletons
+from hpejax import datasets, ops, skeletons
+from hpejax.datasets import takes
+from hpejax.datasets.pose_sets import pose_set_in
 from hpejax.errors import require
-from hpejax.formats import Poses
 from hpejax.formats.keypoints.naming import require_skeleton_used
-from hpejax.formats.pose_sets import pose_set_in
 from hpejax.skeletons import Skeleton
+from hpejax.structures import Poses
 from hpejax.tasks.canonpose import labelled
 
 _log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ _TRAIN_SEED, _EVAL_SEED = 0, 1
 
 
 def _read(path: str, config: ConfigDict) -> Poses:
-    return capture.read_takes(path, capture.Reading(config.skeleton, config.image_size, config.fps, config.sync))
+    return takes.read_takes(path, takes.ReadOptions(config.skeleton, config.image_size, config.fps, config.sync))
 
 
 def _is_labelled(path: str) -> bool:
@@ -55,7 +56,7 @@ def of_subjects(subject: np.ndarray | None, config: ConfigDict) -> Bool[np.ndarr
     if subject is None or not config.subjects:
         return slice(None)
     chosen = np.isin(subject, config.subjects)
-    require(chosen.any(), f"{config.train}: it has none of --config.data.subjects={config.subjects}.")
+    require(chosen.any(), f"{config.train}: it has none of `config.data.subjects={config.subjects}`.")
     return chosen
 
 
@@ -70,16 +71,16 @@ def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
         if not (config.eval or config.morph):  # Otherwise it may be meant for those.
             require_skeleton_used(config.skeleton, [poses.skeleton], config.train)
     else:
-        _log.info("No --config.data.train: training on built-in synthetic people, with simulated cameras and detector.")
+        _log.info("No `config.data.train`: training on built-in synthetic people, with simulated cameras and detector.")
         poses = datasets.synthetic_views(config.synthetic_clips, seed=_TRAIN_SEED)
     poses = for_model(dataclasses.replace(poses, joints_3d=None), skeleton or poses.skeleton, source)
     poses = poses.select(of_subjects(poses.subject, config))
     if config.morph_subjects:
-        require(_is_labelled(config.train), "--config.data.morph_subjects is for Human3.6M, 3DHP and SkiPose.")
+        require(_is_labelled(config.train), "`config.data.morph_subjects` is for Human3.6M, 3DHP and SkiPose.")
         poses = poses.select(~np.isin(np.asarray(poses.subject), config.morph_subjects))
     if config.views:
         require(
-            2 <= config.views <= poses.views, f"--config.data.views must be from 2 to the {poses.views} of {source}."
+            2 <= config.views <= poses.views, f"`config.data.views` must be from 2 to the {poses.views} of {source}."
         )
         poses = poses.select(views=slice(config.views))
     usable = shows_somebody(poses).sum(axis=1) >= 2

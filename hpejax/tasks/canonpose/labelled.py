@@ -11,14 +11,15 @@ from etils import epath
 from jaxtyping import Float, Int
 
 from hpejax import formats, skeletons
+from hpejax.datasets.pose_sets import SKELETON, Take, Video, pose_set_in
 from hpejax.errors import require
-from hpejax.formats import Poses, video
-from hpejax.formats.pose_sets import SKELETON, Take, Video, pose_set_in
+from hpejax.formats.media import video
+from hpejax.structures import Poses
 
 _log = logging.getLogger(__name__)
 
 _FARTHEST = 0.25  # The median error, in sizes of the pose, past which detections are not of these frames.
-_MOST_UNSEEN = 0.05  # The share of labelled frames that may have nobody without a warning.
+_MAX_UNSEEN = 0.05  # The share of labelled frames that may have nobody without a warning.
 # Human3.6M ships the first video cut short, and the labels of the others shifted.
 _DAMAGED = "S11/Directions.54138969"
 _FAULTY = (_DAMAGED, "S9/Greeting.", "S9/SittingDown 1.", "S9/Waiting 1.")
@@ -44,8 +45,8 @@ def read(path: str, inputs: Inputs, split: str, subjects: Sequence[Any] = (), st
     assert kind
     require(
         bool(inputs.detections) != inputs.true_2d,
-        f"{path}: give either the folder of your detections in {kind.name}'s videos, as --config.data.detections "
-        "(or --detections), or --config.data.true_2d (or --true_2d) for its own labels.",
+        f"{path}: give either the folder of your detections in {kind.name}'s videos, as `config.data.detections` "
+        "(or `detections=`), or `config.data.true_2d` (or `true_2d=`) for its own labels.",
     )
     require(stride >= 0, f"The stride between scored frames must be positive, not {stride}.")
     numbers = [str(subject).upper().lstrip("TS") for subject in subjects]
@@ -101,7 +102,7 @@ def _detected(labels: Video, inputs: Inputs) -> Float[np.ndarray, "T J 3"]:
         f"{files[0]}: in most labelled frames it has nobody near the labelled person. It must be of {labels.name}, "
         "whole, and at its own size and frame rate.",
     )
-    if (unseen := np.isinf(errors).mean()) > _MOST_UNSEEN:
+    if (unseen := np.isinf(errors).mean()) > _MAX_UNSEEN:
         _log.warning("%s has nobody in %.0f%% of the labelled frames, which are left out.", files[0], 100 * unseen)
     return chosen
 

@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from hpejax.arrays import safe_divide, weighted_mean
 from hpejax.datasets import Rows
-from hpejax.formats import Poses
 from hpejax.models import Morpher
 from hpejax.protocols import Loss
+from hpejax.structures import Poses
 
 
 class Pairs(NamedTuple):

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from hpejax import body, capture, skeletons
+from hpejax import body, skeletons
 from hpejax.errors import require
-from hpejax.formats import Poses
-from hpejax.formats.files import PathLike
+from hpejax.formats.timing import DEFAULT_FPS
+from hpejax.runtime.files import PathLike
 from hpejax.skeletons import Skeleton
+from hpejax.structures import Poses
 from hpejax.tasks.canonpose import outputs
 
 # From a camera's axes to x right, y up and z towards the camera.
@@ -55,7 +56,7 @@ class Motion:
 
     @property
     def fps(self) -> float:
-        return self.source.fps or capture.USUAL_FPS
+        return self.source.fps or DEFAULT_FPS
 
     @property
     def frame(self) -> np.ndarray:

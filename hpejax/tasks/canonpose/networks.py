@@ -9,11 +9,11 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import geometry, ops
-from hpejax.devices import dtype_of
 from hpejax.errors import require, suggestion
 from hpejax.models import Lifted, Lifter, Morpher
 from hpejax.models.initializing import initial_variables
 from hpejax.models.lifter import BLOCKS, ROTATIONS
+from hpejax.runtime.devices import dtype_of
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 
@@ -48,8 +48,8 @@ class Networks:
         lifter = Lifter(skeleton, dtype=dtype, **options)
         for key, choices in (("block", BLOCKS), ("rotation", ROTATIONS)):
             value = getattr(lifter, key)
-            require(value in choices, f"--config.model.{key} cannot be {value}. {suggestion(value, choices)}")
-        require(lifter.width > 0, f"--config.model.width must be positive, not {lifter.width}.")
+            require(value in choices, f"`config.model`.{key} cannot be {value}. {suggestion(value, choices)}")
+        require(lifter.width > 0, f"`config.model.width` must be positive, not {lifter.width}.")
         morpher = Morpher(skeleton, dtype=dtype, **spec["morpher"]) if spec["morpher"] else None
         return cls(lifter, morpher, spec["flips"])
 

@@ -10,9 +10,9 @@ from jaxtyping import Float, Int
 
 from hpejax import body, formats, viz
 from hpejax.errors import reading, require
-from hpejax.formats.body_motion import pose_between
-from hpejax.formats.files import PathLike, choose_writer, write_npz
+from hpejax.formats.motion.body_motion import pose_between
 from hpejax.formats.timing import frame_range, steady_frames
+from hpejax.runtime.files import PathLike, choose_writer, write_npz
 
 if TYPE_CHECKING:
     from hpejax.tasks.canonpose.motion import Motion
@@ -24,7 +24,7 @@ def writer(path: PathLike, *, angles: bool) -> Callable[["Motion", PathLike], No
     tables = {".npz": _save_npz, ".csv": _save_csv}
     writers: dict[str, Callable[..., None]] = {key: functools.partial(tables[key], angles=angles) for key in tables}
     save = choose_writer(path, writers | {".trc": _save_trc, ".bvh": _save_bvh, ".gif": _save_gif})
-    require(save in writers.values() or not angles, f"--output={path} has no place for --angles. Write .csv or .npz.")
+    require(save in writers.values() or not angles, f"`output={path}` has no place for `angles=`. Write .csv or .npz.")
     return save
 
 
@@ -88,10 +88,10 @@ def _every_frame(
     tracks = motion.source.groups("clip", "person")
     require(
         motion.trajectories().shape[1] == len(tracks) == 1,
-        f"--output={path}: this format holds one motion, not several views, clips or people. Write .npz or .csv.",
+        f"`output={path}`: this format holds one motion, not several views, clips or people. Write .npz or .csv.",
     )
     frame = motion.frame[tracks[0]].astype(int)
-    with reading(f"--output={path}", "one motion"):
+    with reading(f"`output={path}`", "one motion"):
         frames = frame_range(frame)
     rows = np.full(len(frames), -1)
     rows[frame - frame[0]] = tracks[0]

@@ -11,19 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from hpejax import capture, devices, geometry, ops, skeletons
+from hpejax import geometry, multiview, ops, skeletons
+from hpejax.datasets import takes
+from hpejax.datasets.pose_sets import EXPECTED, pose_set_in
 from hpejax.errors import require
-from hpejax.formats import Poses, is_one_camera
-from hpejax.formats.files import PathLike, one_or_many
+from hpejax.formats import is_one_camera
 from hpejax.formats.keypoints.naming import require_skeleton_used
-from hpejax.formats.pose_sets import EXPECTED, pose_set_in
+from hpejax.formats.keypoints.poses_file import in_pixels
 from hpejax.formats.sizes import Sizes
 from hpejax.models import Lifted
 from hpejax.options import frame_rates
 from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature
+from hpejax.runtime import devices
+from hpejax.runtime.files import PathLike, one_or_many
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
+from hpejax.structures import Poses
 from hpejax.tasks.canonpose import labelled, outputs, scoring
 from hpejax.tasks.canonpose.data import for_model
 from hpejax.tasks.canonpose.motion import Motion
@@ -73,29 +77,29 @@ class LiftingPredictor(Predictor):
         *,
         skeleton: str | None = None,
         fps: float | Sequence[float | str] = (),
-        height: float = capture.USUAL_HEIGHT,
+        height: float = multiview.DEFAULT_HEIGHT,
         fuse: bool = True,
         sync: bool | None = None,
         image_size: Sizes | None = None,
     ) -> Motion:
         """The 3D motion in one take: a file or folder for each camera. The options are those of `predict`."""
-        require(0 < height < 10, f"--height is in metres, such as 1.75, not {height:g}.")
+        require(0 < height < 10, f"`height=` is in metres, such as 1.75, not {height:g}.")
         if isinstance(inputs, Poses):
             name = "the poses"
-            (poses,) = capture.at_rates([inputs.in_pixels(image_size)], frame_rates(fps))
+            (poses,) = takes.at_rates([in_pixels(inputs, image_size)], frame_rates(fps))
         else:
             paths = one_or_many(inputs)
-            poses = capture.read_take(paths, capture.Reading(skeleton, image_size, frame_rates(fps), sync is not False))
+            poses = takes.read_take(paths, takes.ReadOptions(skeleton, image_size, frame_rates(fps), sync is not False))
             name = os.fspath(paths[0])
         require_skeleton_used(skeleton, [poses.skeleton], name)
         is_one_file = isinstance(inputs, Poses) or (len(paths) == 1 and is_one_camera(paths[0]))
         require(
             not (sync and is_one_file and poses.views > 1),
-            f"{name}: the views of one file are synchronised already. Leave out --sync, or give a file for each.",
+            f"{name}: the views of one file are synchronised already. Leave out `sync=`, or give a file for each.",
         )
         single, morphed = self._lift_views(for_model(poses, self.skeleton, name))
         result = self._fuse(poses, single, morphed) if fuse and poses.views > 1 else single
-        scale = height / capture.USUAL_HEIGHT
+        scale = height / multiview.DEFAULT_HEIGHT
         world = None if result.world is None else scale * result.world
         return dataclasses.replace(
             result, joints_3d=scale * result.joints_3d, canonical=scale * result.canonical, world=world, source=poses
@@ -109,8 +113,8 @@ class LiftingPredictor(Predictor):
         gaps = np.isnan(result.joints_3d).all(axis=(1, 2, 3)).sum()
         _log.info(
             "Wrote %s: %d frames (%d with nobody) at %g fps%s, %d joints, %s, for a person of %g m.",
-            output, rows, gaps, result.fps, "" if result.source.fps else " (assumed: see --fps)", joints,
-            f"{views} views fused" if result.fused else "each view alone", options.get("height", capture.USUAL_HEIGHT),
+            output, rows, gaps, result.fps, "" if result.source.fps else " (assumed: see `fps=`)", joints,
+            f"{views} views fused" if result.fused else "each view alone", options.get("height", multiview.DEFAULT_HEIGHT),
         )  # fmt: skip
         if result.fused and result.world is None:
             _log.info("The cameras seem to move, so the motion is root-centred and has no floor.")
@@ -131,15 +135,15 @@ class LiftingPredictor(Predictor):
             plain = LiftingPredictor(dataclasses.replace(self._model, spec=spec, variables={"lifter": self.variables}))
             return plain.evaluate(path, skeleton=skeleton, fuse=fuse, detections=detections, true_2d=True, **protocol)
         if pose_set_in(path):
-            require(not (true_2d and skeleton), "--skeleton is for --detections, so leave it out with --true_2d.")
+            require(not (true_2d and skeleton), "`skeleton=` is for `detections=`, so leave it out with `true_2d=`.")
             poses = labelled.read(path, labelled.Inputs(detections, true_2d, skeleton), "test", **protocol)
         else:
             require(
                 not (detections or true_2d or protocol),
-                f"{path}: --detections, --true_2d, --subjects and --stride are for data sets, and this is none. "
+                f"{path}: `detections=`, `true_2d=`, `subjects=` and `stride=` are for data sets, and this is none. "
                 + EXPECTED,
             )
-            poses = capture.read_takes(path, capture.Reading(skeleton))
+            poses = takes.read_takes(path, takes.ReadOptions(skeleton))
             require_skeleton_used(skeleton, [poses.skeleton], path)
         require(poses.joints_3d is not None, f"{path}: it has no `joints_3d` to score against. Use predict for it.")
         return self.score(poses, fuse=fuse, name=path)
@@ -161,7 +165,7 @@ class LiftingPredictor(Predictor):
             return morphed, lifted.pose, lifted.rotation
 
         morphed, pose, rotations = devices.map_rows(run, poses.keypoints, per_device=_BATCH_ROWS)
-        pose *= 1000 * capture.USUAL_HEIGHT / skeletons.stature(pose, self.skeleton)[..., None, None]
+        pose *= 1000 * multiview.DEFAULT_HEIGHT / skeletons.stature(pose, self.skeleton)[..., None, None]
         return Motion(pose @ rotations.mT, pose, rotations, None, self.skeleton, False, poses), morphed
 
     def _fuse(self, poses: Poses, single: Motion, morphed: Float[np.ndarray, "N V J 3"]) -> Motion:
@@ -171,10 +175,10 @@ class LiftingPredictor(Predictor):
         poses = poses.with_skeleton(skeleton)
         poses.keypoints[:, :, :known] = morphed
         poses.keypoints[~seen] = 0
-        start = np.asarray(capture.mean_pose(jnp.nan_to_num(single.canonical), jnp.asarray(seen)))
+        start = np.asarray(multiview.mean_pose(jnp.nan_to_num(single.canonical), jnp.asarray(seen)))
         start = np.pad(start, ((0, 0), (0, len(skeleton) - known), (0, 0)), constant_values=np.nan)
         rotations = np.where(seen[..., None, None], single.rotations, np.eye(3, dtype=np.float32))
-        fused = capture.fuse(poses, start, rotations, float(self._inverse_distance(self._on_devices())))
+        fused = multiview.fuse(poses, start, rotations, float(self._inverse_distance(self._on_devices())))
 
         joints = 1000 * _root_centered(fused.in_camera, skeleton, known)
         # The rotation from the lifter's canonical pose, which the fused one is now turned back by.

@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from hpejax import capture, devices, geometry
+from hpejax import geometry, multiview
 from hpejax.arrays import safe_divide, safe_norm, weighted_mean
 from hpejax.errors import require
 from hpejax.ops.randomness import choose, pick, uniforms
 from hpejax.protocols import Loss
+from hpejax.runtime import devices
 from hpejax.tasks.canonpose import frame
 from hpejax.tasks.canonpose.networks import Networks
 from hpejax.tasks.canonpose.supervision import Examples, supervise, vary_poses
@@ -40,8 +41,8 @@ def reconstruct(
     @jax.jit
     def fuse(variables: PyTree, keypoints: Array) -> capture.FusedInstants:
         lifted = networks.lift_once(variables, keypoints)
-        pose = capture.mean_pose(lifted.pose, jnp.any(keypoints[..., 2] > 0, axis=-1))
-        return capture.fuse_instants(keypoints, pose, lifted.rotation, lifted.inverse_distance)
+        pose = multiview.mean_pose(lifted.pose, jnp.any(keypoints[..., 2] > 0, axis=-1))
+        return multiview.fuse_instants(keypoints, pose, lifted.rotation, lifted.inverse_distance)
 
     fused = devices.map_rows(lambda rows: fuse(variables, rows), keypoints, per_device=1024)
     turns = frame.trunk_turns(fused.pose, frame.symmetric_mean(fused.pose, networks.skeleton), networks.skeleton)
@@ -66,7 +67,7 @@ class RefilmingLoss:
     bone_spread: float
 
     def __post_init__(self) -> None:
-        require(self.copies > 0, f"--config.refilm.copies must be positive, not {self.copies}.")
+        require(self.copies > 0, f"`config.refilm.copies` must be positive, not {self.copies}.")
 
     def __call__(self, variables: Mapping[str, PyTree], batch: Reconstructions, key: PRNGKeyArray) -> Loss:
         batch = jax.tree.map(lambda x: jnp.concatenate([x] * self.copies), batch)

@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from matplotlib.figure import Figure
 
-from hpejax import devices, geometry, losses, metrics, ops, viz
+from hpejax import geometry, losses, metrics, ops, viz
 from hpejax.errors import require
 from hpejax.protocols import Report
+from hpejax.runtime import devices
 from hpejax.tasks.canonpose.consistency import seen_pairs
 from hpejax.tasks.canonpose.motion import Motion
 

@@ -85,7 +85,7 @@ class SimulationTask:
 
 def _read_motion(config: ConfigDict) -> formats.Mocap:
     if not config.train:
-        _log.info("No --config.data.train: filming built-in synthetic people.")
+        _log.info("No `config.data.train`: filming built-in synthetic people.")
         return formats.Mocap(
             np.concatenate(datasets.synthetic_people(config.synthetic_clips, seed=0)), synthetic.SKELETON
         )

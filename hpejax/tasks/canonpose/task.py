@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
-from hpejax import datasets, devices
+from hpejax import datasets
 from hpejax.config import steps_for
 from hpejax.errors import require
 from hpejax.optimizers import make_optimizer
 from hpejax.protocols import Report, Stage, Task
+from hpejax.runtime import devices
 from hpejax.store import Model
 from hpejax.tasks.canonpose import data
 from hpejax.tasks.canonpose.consistency import ConsistencyLoss, Instants
@@ -31,7 +32,7 @@ class CanonPoseTask:
     def __init__(self, config: ConfigDict, start: Model | None) -> None:
         self._config, self._start = config, start
         if start:
-            _log.info("Fine-tuning %s: its network and joints replace --config.model.", config.init_from)
+            _log.info("Fine-tuning %s: its network and joints replace `config.model`.", config.init_from)
         self._train = data.training_poses(config.data, Networks.from_spec(start.spec).skeleton if start else None)
         skeleton = self._train.skeleton
         self._eval = data.evaluation_poses(config.data, skeleton)
@@ -77,7 +78,7 @@ class CanonPoseTask:
         predictor = LiftingPredictor(model)
         if self._eval is not None:
             return predictor.score(self._eval)
-        _log.info("No --config.data.eval: reporting how well the views of the training data agree.")
+        _log.info("No `config.data.eval`: reporting how well the views of the training data agree.")
         return predictor.score(self._train).on_training_data()
 
     def _rigs(self) -> Int[np.ndarray, " N"] | None:
@@ -89,14 +90,14 @@ class CanonPoseTask:
 
 def _schedule(config: ConfigDict, instants: int, morphing_pairs: int) -> dict[str, int]:
     """Shares divide `steps`. With `epochs`, the morpher and the lifter each pass over their data that often."""
-    require(0 <= config.refilm.share < 1, "--config.refilm.share must be at least 0 and under 1.")
-    require(0 < config.morph.share < 1, "--config.morph.share must be between 0 and 1.")
+    require(0 <= config.refilm.share < 1, "`config.refilm.share` must be at least 0 and under 1.")
+    require(0 < config.morph.share < 1, "`config.morph.share` must be between 0 and 1.")
     if config.steps:
         morph = math.ceil(config.morph.share * config.steps) if morphing_pairs else 0
         lifter = config.steps - morph
     else:
         morph, lifter = (steps_for(config, rows) for rows in (morphing_pairs, instants))
-    require(lifter > 0, "--config.steps leaves no step for the lifter. Raise it.")
+    require(lifter > 0, "`config.steps` leaves no step for the lifter. Raise it.")
     refilm = int(config.refilm.share * lifter)
     return {name: steps for name, steps in (("morph", morph), ("lift", lifter - refilm), ("refilm", refilm)) if steps}
 

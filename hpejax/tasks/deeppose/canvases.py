@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, Num
 from PIL import Image
 
 from hpejax.datasets import stacked
-from hpejax.formats.people import People
+from hpejax.datasets.people import People
 from hpejax.models.backbones import MEAN_COLOR
 
 CONTEXT = 2  # A canvas's side, in longer sides of its box. The rest is room to turn, zoom and refine.

@@ -10,10 +10,10 @@ from ml_collections import ConfigDict
 from hpejax import body as bodies
 from hpejax import datasets, skeletons, synthetic
 from hpejax.datasets import cache
+from hpejax.datasets.people import People, bounding_box
+from hpejax.datasets.photo_sets import read_people
 from hpejax.errors import require
-from hpejax.formats.files import listed_paths
-from hpejax.formats.people import People, box_round
-from hpejax.formats.photo_sets import read_people
+from hpejax.runtime.files import listed_paths
 from hpejax.skeletons import Skeleton
 
 _log = logging.getLogger(__name__)
@@ -31,13 +31,13 @@ class Data(NamedTuple):
 
 
 def load(config: ConfigDict, render_side: int) -> Data:
-    require(0 <= config.holdout < 1, "--config.data.holdout must be 0 or more, and under 1.")
-    require(config.eval_split in ("", "val", *_SPLITS), "--config.data.eval_split is val, train, test or all.")
+    require(0 <= config.holdout < 1, "`config.data.holdout` must be 0 or more, and under 1.")
+    require(config.eval_split in ("", "val", *_SPLITS), "`config.data.eval_split` is val, train, test or all.")
     if config.train:
         sets = _read(config.train)
         everybody = _of_split(sets, config.train_split or _first_found(sets, "train"), config.train)
     else:
-        _log.info("No --config.data.train: training on rendered people.")
+        _log.info("No `config.data.train`: training on rendered people.")
         sets, everybody = [], rendered(config.people, render_side, test=False)
     train, validation = _held_out(everybody, config.holdout)
 
@@ -77,7 +77,7 @@ def photo_names(people: People) -> list[str]:
 
 def rendered(count: int, side: int, *, test: bool) -> People:
     """One person to a picture, in built-in motion, with COCO's joints."""
-    require(count > 0, "--config.data.people and data.eval_people must be positive.")
+    require(count > 0, "`config.data.people` and data.eval_people must be positive.")
     body, skeleton = bodies.load("open_smpl_lowpoly"), skeletons.load("coco17")
     own = Skeleton.from_names(body.joint_names + body.extra_joint_names)
     staging = synthetic.Staging(synthetic.Camera((side, side), 1.5 * side), _SHOTS, fps=1.3, distance=(1.0, 1.5))
@@ -89,7 +89,7 @@ def rendered(count: int, side: int, *, test: bool) -> People:
     rows = cache.rendered(render, -(-count // _SHOTS), f"photos {side} {test}", unit="scene")
     images, keypoints = (rows[name].reshape(-1, *rows[name].shape[2:])[:count] for name in ("images", "keypoints"))
     keypoints = skeletons.map_joints(keypoints, own, skeleton)
-    return People.of(list(images), keypoints, skeleton, box_round(keypoints))
+    return People.of(list(images), keypoints, skeleton, bounding_box(keypoints))
 
 
 def _read(paths: str) -> list[People]:

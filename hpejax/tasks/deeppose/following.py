@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from hpejax.capture.people import owners
-from hpejax.formats.people import box_round, whole_image
+from hpejax.datasets.people import bounding_box, whole_image
+from hpejax.tracking.people import owners
 
-_MOST_PASSES = 4
+_MAX_PASSES = 4
 _SMALLEST_BOX = 24  # Pixels.
 _PATIENCE = 15  # Frames for which somebody who was given by a box is still looked for where they were lost.
 # As shares of the model's usual confidence.
@@ -73,7 +73,7 @@ class Follower:
 
     def _settled(self, photo: Image.Image, box: Float[np.ndarray, "4"]) -> Float[np.ndarray, "J 3"]:
         """Looks again while the pose does not fill its box as poses did in training."""
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             keypoints = self.estimate(photo, box[None])[0]
             better = _box_of(keypoints, photo.size)
             if 0.75 < better[2:].max() / box[2:].max() < 1.2 and _apart(box, better) < 0.15:
@@ -92,7 +92,7 @@ def sureness(keypoints: Float[np.ndarray, "*batch J 3"]) -> Float[np.ndarray, "*
 
 def _box_of(keypoints: Float[np.ndarray, "J 3"], size: tuple[int, int]) -> Float[np.ndarray, "4"]:
     likely = keypoints[keypoints[:, 2] >= 0.1 * keypoints[:, 2].max(), :2]
-    box = box_round(np.clip(likely, 0, size), 1.3)
+    box = bounding_box(np.clip(likely, 0, size), 1.3)
     return np.concatenate([box[:2], np.maximum(box[2:], _SMALLEST_BOX)])
 
 

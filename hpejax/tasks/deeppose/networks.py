@@ -9,18 +9,18 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from hpejax import ops
-from hpejax.devices import dtype_of
 from hpejax.errors import require
 from hpejax.models import DenseHead, HeatmapHead, Regressor
 from hpejax.models.backbones import make_backbone, standardized
 from hpejax.models.initializing import initial_variables
 from hpejax.models.realnvp import RealNVP
+from hpejax.runtime.devices import dtype_of
 from hpejax.skeletons import Skeleton
 from hpejax.tasks.deeppose.canvases import CONTEXT, Canvas
 
 # As shares of the box's longer side.
 USUAL_DIAMETER = 0.3
-_LEAST_DIAMETER = 0.12  # A torso seen end on would leave a crop of a few pixels.
+_MIN_DIAMETER = 0.12  # A torso seen end on would leave a crop of a few pixels.
 _HALF_CONFIDENT_SCALE = 0.03
 
 _DIAGONALS = (("left_shoulder", "right_hip"), ("right_shoulder", "left_hip"))
@@ -61,13 +61,13 @@ class Cascade:
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
         crop, cascade, model = spec["crop"], spec["cascade"], spec["model"]
-        require(cascade["stages"] > 0 and cascade["sigma"] > 0, "--config.cascade.stages and .sigma must be positive.")
-        require(min(crop["size"], cascade["size"]) >= 16, "--config.crop.size and cascade.size must be 16 or more.")
-        require(1 <= crop["detail"] <= 2, "--config.crop.detail must be from 1 to 2.")
-        require(model["head"] in ("dense", "heatmap"), f"--config.model.head is dense or heatmap, not {model['head']}.")
-        require(min(model["hidden"], default=1) > 0, "--config.model.hidden takes widths such as 512,512.")
-        require(model["channels"] >= 2 * (model["head"] == "heatmap"), "--config.model.channels is too small.")
-        require(0 <= model["dropout"] < 1, "--config.model.dropout must be 0 or more, and under 1.")
+        require(cascade["stages"] > 0 and cascade["sigma"] > 0, "`config.cascade.stages` and .sigma must be positive.")
+        require(min(crop["size"], cascade["size"]) >= 16, "`config.crop.size` and cascade.size must be 16 or more.")
+        require(1 <= crop["detail"] <= 2, "`config.crop.detail` must be from 1 to 2.")
+        require(model["head"] in ("dense", "heatmap"), f"`config.model.head` is dense or heatmap, not {model['head']}.")
+        require(min(model["hidden"], default=1) > 0, "`config.model.hidden` takes widths such as 512,512.")
+        require(model["channels"] >= 2 * (model["head"] == "heatmap"), "`config.model.channels` is too small.")
+        require(0 <= model["dropout"] < 1, "`config.model.dropout` must be 0 or more, and under 1.")
         skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_of(model)
         sizes = {f"stage{n + 1}": cascade["size"] if n else crop["size"] for n in range(cascade["stages"])}
 
@@ -97,7 +97,7 @@ class Cascade:
         """`diameter` in a canvas, made safe to size a crop by."""
         side = self.canvas_side / CONTEXT
         measured = jnp.nan_to_num(diameter(keypoints, self.skeleton), nan=USUAL_DIAMETER * side)
-        return jnp.maximum(measured, _LEAST_DIAMETER * side)
+        return jnp.maximum(measured, _MIN_DIAMETER * side)
 
     def crops(self, name: str, canvases: Canvas, boxes: Float[Array, "B K 5"]) -> Float[Array, "B*K S S 3"]:
         size = self.sizes[name]

@@ -13,9 +13,10 @@ from jaxtyping import UInt8
 from hpejax import viz
 from hpejax.datasets.footage import Footage
 from hpejax.errors import UserError, require
-from hpejax.formats import Poses, photos, video
-from hpejax.formats.files import PathLike, choose_writer, write_json
+from hpejax.formats.media import photos, video
+from hpejax.runtime.files import PathLike, choose_writer, write_json
 from hpejax.skeletons import Skeleton
+from hpejax.structures import Poses
 from hpejax.tasks.deeppose.following import Sighting
 
 
@@ -64,7 +65,7 @@ Writer = Callable[[Found, PathLike], None]
 
 
 def writer(path: PathLike, footage: Footage) -> Writer:
-    """For --output: keypoints, or what `overlay_writer` would draw."""
+    """For `output=`: keypoints, or what `overlay_writer` would draw."""
     return choose_writer(path, {".npz": _save_npz, ".json": _save_json} | _overlay_writers(path, footage))
 
 
@@ -72,13 +73,13 @@ def overlay_writer(path: PathLike, footage: Footage) -> Writer:
     """An image for one photo, a folder for photos, and a video for frames."""
     target, writers = epath.Path(path), _overlay_writers(path, footage)
     places = {os.path.realpath(place) for file in footage.files for place in (file, file.parent)}
-    require(os.path.realpath(target) not in places, f"--overlay={path} is an input. Choose another place.")
+    require(os.path.realpath(target) not in places, f"`overlay={path}` is an input. Choose another place.")
     if footage.files and (target.is_dir() or not (target.suffix or target.exists())):
         names = collections.Counter(map(_overlay_name, footage.files))
-        require(len(names) == footage.count, f"--overlay={path}: two photos would both be {names.most_common()[0][0]}.")
+        require(len(names) == footage.count, f"`overlay={path}`: two photos would both be {names.most_common()[0][0]}.")
         return _save_folder
     choices = [*writers, *["a folder's name"] * bool(footage.files)]
-    require(target.suffix.lower() in writers, f"--overlay={path}: for this input, give {' or '.join(choices)}.")
+    require(target.suffix.lower() in writers, f"`overlay={path}`: for this input, give {' or '.join(choices)}.")
     return writers[target.suffix.lower()]
 
 

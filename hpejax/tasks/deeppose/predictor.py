@@ -11,17 +11,17 @@ import numpy as np
 from jaxtyping import Array, Float, Num
 from PIL import Image
 
-from hpejax import devices
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
+from hpejax.datasets.people import People, whole_image
 from hpejax.errors import UserError, require
 from hpejax.formats.boxes import read_boxes
-from hpejax.formats.files import PathLike
-from hpejax.formats.people import People, whole_image
 from hpejax.options import frame_rate
 from hpejax.predictors import Predictor
-from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
+from hpejax.runtime import devices
+from hpejax.runtime.files import PathLike
+from hpejax.runtime.progress import tracked
 from hpejax.store import Model
 from hpejax.tasks.deeppose import data, outputs, scoring
 from hpejax.tasks.deeppose.canvases import Canvas, Canvases, cut, cut_on_device
@@ -105,7 +105,7 @@ class KeypointPredictor(Predictor):
         writers |= {overlay: outputs.overlay_writer(overlay, footage)} if overlay else {}
         found = self.find(footage, boxes=boxes)
         unread = f"{found.faults[0]}" if found.faults else ""
-        require(found.sightings, unread or f"{inputs[0]}: nobody was found in it. Say where they are with --boxes.")
+        require(found.sightings, unread or f"{inputs[0]}: nobody was found in it. Say where they are with `boxes=`.")
         for path, save in writers.items():
             save(found, path)
         shown = len({sighting.frame for sighting in found.sightings})

@@ -11,8 +11,8 @@ from jaxtyping import Float
 from matplotlib.figure import Figure
 
 from hpejax import metrics, skeletons, viz
+from hpejax.datasets.people import People
 from hpejax.errors import UserError
-from hpejax.formats.people import People
 from hpejax.metrics.coco import keypoint_ap
 from hpejax.protocols import Report
 from hpejax.skeletons import Skeleton

@@ -15,8 +15,8 @@ from ml_collections import ConfigDict
 
 from hpejax import datasets, skeletons
 from hpejax.config import steps_for
+from hpejax.datasets.people import People
 from hpejax.errors import require
-from hpejax.formats.people import People
 from hpejax.models.backbones import load_pretrained
 from hpejax.optimizers import make_tuning_optimizer
 from hpejax.protocols import Report, Stage
@@ -31,14 +31,14 @@ from hpejax.tasks.deeppose.predictor import KeypointPredictor
 _log = logging.getLogger(__name__)
 
 _SECTIONS = ("crop", "cascade", "backbone", "model")
-_MOST_VALIDATED = 1000
-_FEWEST_ERRORS = 10  # A joint with fewer labels takes the errors of all joints together.
+_MAX_VALIDATED = 1000
+_MIN_ERRORS = 10  # A joint with fewer labels takes the errors of all joints together.
 
 
 class DeepPoseTask:
     def __init__(self, config: ConfigDict, start: Model | None) -> None:
-        require(0 < config.cascade.share < 1, "--config.cascade.share must be above 0 and under 1.")
-        require(config.cascade.crops > 0, "--config.cascade.crops must be positive.")
+        require(0 < config.cascade.share < 1, "`config.cascade.share` must be above 0 and under 1.")
+        require(config.cascade.crops > 0, "`config.cascade.crops` must be positive.")
         make_tuning_optimizer(config, config.backbone, 1)  # A mistyped key is refused before anything is read.
         self._config, self._start = config, start
         self._spec = spec = {key: start.spec[key] if start else config[key].to_dict() for key in _SECTIONS}
@@ -95,7 +95,7 @@ class DeepPoseTask:
 
     def _finish(self, done: list[str], model: Model) -> Model:
         """Measures the stages so far on the validation people, and prepares the next."""
-        people = self._validation.select(slice(None, None, math.ceil(len(self._validation) / _MOST_VALIDATED)))
+        people = self._validation.select(slice(None, None, math.ceil(len(self._validation) / _MAX_VALIDATED)))
         so_far = dataclasses.replace(model, variables={name: model.variables[name] for name in done})
         estimates = KeypointPredictor(so_far).estimates(people)[:, -1]
         scores = scoring.score(estimates[..., :2], people)
@@ -116,7 +116,7 @@ class DeepPoseTask:
         diameters = np.asarray(self._cascade.crop_diameter(people.keypoints * zoom))
         errors = (points - people.keypoints) * zoom / diameters[:, None, None]
         samples = [errors[known, joint] for joint, known in enumerate(people.labelled.T)]
-        samples = [own if len(own) >= _FEWEST_ERRORS else errors[people.labelled] for own in samples]
+        samples = [own if len(own) >= _MIN_ERRORS else errors[people.labelled] for own in samples]
         robust = np.median, functools.partial(scipy.stats.median_abs_deviation, scale="normal")
         summaries: Any = robust if self._config.cascade.robust else (np.mean, np.std)
         means, deviations = ([summary(x, axis=0).tolist() for x in samples] for summary in summaries)
@@ -128,7 +128,7 @@ def _skeleton(asked: str, people: People, start: Model | None) -> Skeleton:
     if asked:
         skeleton = skeletons.load(asked)
         unknown = np.array(skeleton.joints)[~people.with_skeleton(skeleton).labelled.any(axis=0)]
-        require(not len(unknown), f"The data never labels {', '.join(unknown)} of --config.data.skeleton.")
+        require(not len(unknown), f"The data never labels {', '.join(unknown)} of `config.data.skeleton`.")
         return skeleton
     labelled = np.array(people.skeleton.joints)[people.labelled.any(axis=0)].tolist()
     skeleton = people.skeleton if len(labelled) == len(people.skeleton) else Skeleton.from_names(labelled)

@@ -7,12 +7,11 @@ from ml_collections import ConfigDict
 
 from hpejax import datasets
 from hpejax.body import Body
-from hpejax.datasets import Lazy
+from hpejax.datasets import Lazy, mmhpsd
 from hpejax.datasets.motions import read_motions, training_and_test_motions
 from hpejax.errors import require
-from hpejax.formats import mmhpsd
-from hpejax.formats.body_motion import has_body_motion
-from hpejax.formats.files import existing
+from hpejax.formats.motion.body_motion import has_body_motion
+from hpejax.runtime.files import existing
 from hpejax.tasks.eventhpe import sources
 from hpejax.tasks.eventhpe.examples import Data
 
@@ -35,8 +34,8 @@ def kind_of(path: str) -> Literal["motion", "mmhpsd", "recording"]:
 
 
 def load(config: ConfigDict, body: Body, events: Mapping[str, Any]) -> tuple[Data, Data]:
-    require(0 < config.holdout < 1, "--config.data.holdout must be above 0 and under 1.")
-    require(min(config.clips, config.eval_clips) > 0, "--config.data.clips and data.eval_clips must be positive.")
+    require(0 < config.holdout < 1, "`config.data.holdout` must be above 0 and under 1.")
+    require(min(config.clips, config.eval_clips) > 0, "`config.data.clips` and data.eval_clips must be positive.")
     reading = {"image_size": config.image_size, "time_unit": config.time_unit}
     kind, test = kind_of(config.train), None
     check_start(config.start, config.eval or config.train)
@@ -59,7 +58,7 @@ def load(config: ConfigDict, body: Body, events: Mapping[str, Any]) -> tuple[Dat
         return whole, test
     held_pairs = max(round(config.holdout * len(whole.pairs)), 1)
     kept, fetch = len(whole.pairs) - held_pairs, whole.pairs.fetch
-    require(kept > 0, f"{config.train}: --config.data.holdout leaves no pair of frames to train on.")
+    require(kept > 0, f"{config.train}: `config.data.holdout` leaves no pair of frames to train on.")
     return whole._replace(pairs=Lazy(kept, fetch)), whole._replace(pairs=Lazy(held_pairs, lambda n: fetch(kept + n)))
 
 
@@ -78,7 +77,7 @@ def for_testing(
         return sources.of_recording(datasets.open_recording(path, **reading), events)
     if kind == "mmhpsd":
         return sources.of_mmhpsd(_takes(path, subjects, _MMHPSD_TEST_SUBJECTS), body, events, test=True, start=start)
-    motions = read_motions(path, subjects, "--subjects or --config.data.eval_subjects")
+    motions = read_motions(path, subjects, "`subjects=` or `config.data.eval_subjects`")
     return sources.rendered(motions, clips, body, events, test=True)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from jaxtyping import Float, Num, UInt8
 
 from hpejax.datasets import Lazy
-from hpejax.formats.mmhpsd import Label
+from hpejax.datasets.mmhpsd import Label
 
 
 class Pair(NamedTuple):

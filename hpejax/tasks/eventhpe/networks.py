@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, Num, PRNGKeyArray, PyTree
 
 from hpejax import body as bodies
 from hpejax import geometry
-from hpejax.devices import dtype_of
 from hpejax.errors import require
 from hpejax.models import FlowNet, ResNet, ShapeNet
 from hpejax.models.initializing import initial_variables
 from hpejax.models.shapenet import Configuration, Subject
+from hpejax.runtime.devices import dtype_of
 from hpejax.skeletons.body_trees import SMPL
 from hpejax.tasks.eventhpe.examples import Clip
 
@@ -53,10 +53,10 @@ class Networks:
         }
         sizes |= {f"shape.{key}": shape[key] for key in ("width", "hidden", "shrink")}
         for key, size in sizes.items():
-            require(size > 0, f"--config.{key} must be positive.")
-        require(1 <= flow["decoders"] <= 4, "--config.flow.decoders must be from 1 to 4.")
+            require(size > 0, f"`config=`.{key} must be positive.")
+        require(1 <= flow["decoders"] <= 4, "`config.flow.decoders` must be from 1 to 4.")
         require(
-            shape["joint_features"] >= 4 or not shape["joint_features"], "--config.shape.joint_features is too small."
+            shape["joint_features"] >= 4 or not shape["joint_features"], "`config.shape.joint_features` is too small."
         )
         dtype = dtype_of(spec.get("model", {}))
         backbone = ResNet(tuple(shape["blocks"]), shape["bottleneck"], shape["width"], dtype)

@@ -12,14 +12,14 @@ from jaxtyping import Float, UInt8
 from hpejax import body as bodies
 from hpejax import formats, viz
 from hpejax.errors import require
-from hpejax.formats.files import PathLike, choose_writer, write_bytes
-from hpejax.formats.video import write_video
-from hpejax.synthetic import Camera
+from hpejax.formats.media.video import write_video
+from hpejax.runtime.files import PathLike, choose_writer, write_bytes
+from hpejax.structures import Camera
 from hpejax.tasks.eventhpe.networks import Start
 
 _log = logging.getLogger(__name__)
 
-_LEAST_SHOWN_PIXELS = 400
+_MIN_SHOWN_PIXELS = 400
 _LONGEST_SHOWN_FLOW = 0.04  # Of the image's side.
 
 
@@ -56,9 +56,9 @@ def writer(path: PathLike, *, bodies: bool, can_track: bool) -> Callable[[Track,
     """The one for this file's extension, if what it needs is tracked."""
     writers = {".npz": _save_npz, ".obj": _save_obj, ".flo": _save_flo, ".gif": _save_video, ".mp4": _save_video}
     save = choose_writer(path, writers)
-    cure = "Give the first frame's pose or keypoints as --start." if can_track else "This model has only a FlowNet."
-    require(bodies or save not in (_save_npz, _save_obj), f"--output={path} holds a body. {cure}")
-    require(not bodies or save is not _save_flo, f"--output={path} holds only flow, so leave out --start.")
+    cure = "Give the first frame's pose or keypoints as `start=`." if can_track else "This model has only a FlowNet."
+    require(bodies or save not in (_save_npz, _save_obj), f"`output={path}` holds a body. {cure}")
+    require(not bodies or save is not _save_flo, f"`output={path}` holds only flow, so leave out `start=`.")
     return save
 
 
@@ -92,7 +92,7 @@ def _save_flo(track: Track, path: PathLike) -> None:
 
 
 def _save_video(track: Track, path: PathLike) -> None:
-    factor = -(-_LEAST_SHOWN_PIXELS // max(track.camera.size))
+    factor = -(-_MIN_SHOWN_PIXELS // max(track.camera.size))
 
     def picture(step: Step) -> UInt8[np.ndarray, "H W 3"]:
         image = viz.event_image(step.events)
@@ -110,5 +110,5 @@ def _numbered(path: PathLike, count: int) -> list[epath.Path]:
     """NAME_00000.EXT and on. Files of a longer series would pass for part of this one, so they are refused."""
     base = epath.Path(path)
     *files, beyond = (base.with_name(f"{base.stem}_{number:05d}{base.suffix}") for number in range(count + 1))
-    require(not beyond.exists(), f"{beyond} is of a longer series. Remove that series, or choose another --output.")
+    require(not beyond.exists(), f"{beyond} is of a longer series. Remove that series, or choose another `output=`.")
     return files

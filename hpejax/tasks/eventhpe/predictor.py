@@ -17,15 +17,15 @@ from hpejax.body.loading import by_name
 from hpejax.datasets.recordings import letterbox
 from hpejax.errors import require
 from hpejax.formats import Recording
-from hpejax.formats.files import PathLike
 from hpejax.formats.sizes import parse_size
 from hpejax.options import check_focal
 from hpejax.predictors import Predictor
-from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
+from hpejax.runtime.files import PathLike
+from hpejax.runtime.progress import tracked
 from hpejax.skeletons.body_trees import SMPL
 from hpejax.store import Model
-from hpejax.synthetic import Camera
+from hpejax.structures import Camera
 from hpejax.tasks.eventhpe import data, outputs, scoring
 from hpejax.tasks.eventhpe.networks import Networks, Start
 from hpejax.tasks.eventhpe.outputs import Step, Track
@@ -33,7 +33,7 @@ from hpejax.tasks.eventhpe.starting import read_start
 
 _log = logging.getLogger(__name__)
 
-_MOST_STEPS = 10**6
+_MAX_STEPS = 10**6
 
 
 class Tracked(NamedTuple):
@@ -91,12 +91,12 @@ class EventPredictor(Predictor):
     def signature(self, *, body: str | None = None, image_size: str | None = None) -> Signature:
         steps, side, bins = map(self._spec["events"].get, ("steps", "size", "bins"))
         if "shape" in self._variables:
-            require(not image_size, f"This model takes event frames of {side}x{side}, so leave out --image_size.")
+            require(not image_size, f"This model takes event frames of {side}x{side}, so leave out `image_size=`.")
             start = {"pose": (24, 3), "shape": (10,), "translation": (3,)}
             return Signature(functools.partial(self, body=body), {"events": (steps, side, side, bins), **start})
-        require(not body, "This model has only a FlowNet, so leave out --body.")
+        require(not body, "This model has only a FlowNet, so leave out `body=`.")
         width, height = parse_size(image_size) or (side, side)
-        require(width, "This FlowNet takes a sensor's own pixels. Give their number as --image_size=WIDTHxHEIGHT.")
+        require(width, "This FlowNet takes a sensor's own pixels. Give their number as `image_size=WIDTHxHEIGHT`.")
         return Signature(self.flow, {"events": (height, width, bins)})
 
     def track(
@@ -110,30 +110,31 @@ class EventPredictor(Predictor):
         **reading: Any,
     ) -> Track:
         """Follows a recording as its `steps` are asked for; without `start`, only its flow. See `predict`'s flags."""
-        require(not start or "shape" in self._variables, "This model has only a FlowNet, so leave out --start.")
+        require(not start or "shape" in self._variables, "This model has only a FlowNet, so leave out `start=`.")
         check_focal(focal)
         require(
-            start or not (focal or body or skeleton), "--focal, --body and --skeleton are for tracking from --start."
+            start or not (focal or body or skeleton),
+            "`focal=`, `body=` and `skeleton=` are for tracking from `start=`.",
         )
         recording, step = datasets.open_recording(source, **reading), round(1e6 * self._spec["events"]["step_seconds"])
         first = recording.first if recording.first_frame is None else recording.first_frame.t
         edges = range(first, recording.last + step // 2, step)
         require(
-            1 < len(edges) <= _MOST_STEPS,
-            f"{source}: it lasts {(recording.last - first) / 1e6:.3g} s, but must last from one to {_MOST_STEPS:,} of "
-            f"this model's steps of {step / 1e6:.3g} s. If that is not its length, give --time_unit.",
+            1 < len(edges) <= _MAX_STEPS,
+            f"{source}: it lasts {(recording.last - first) / 1e6:.3g} s, but must last from one to {_MAX_STEPS:,} of "
+            f"this model's steps of {step / 1e6:.3g} s. If that is not its length, give `time_unit=`.",
         )
         camera = Camera(recording.size, focal or self._spec["focal_per_side"] * max(recording.size))
         if not start:
             return Track(self._steps(recording, edges, None, None), edges, camera, None, None)
         if not focal:
-            _log.info("Taking the focal length as %.0f pixels. If you know it, give --focal.", camera.focal)
+            _log.info("Taking the focal length as %.0f pixels. If you know it, give `focal=`.", camera.focal)
         model = self._body(body)
         known = read_start(start, model, camera, skeleton)
         return Track(self._steps(recording, edges, model, known), edges, camera, model, known)
 
     def _predict(self, inputs: Sequence[str], output: str, **options: Any) -> None:
-        require(len(inputs) == 1, "EventHPE takes one recording: give --input once.")
+        require(len(inputs) == 1, "EventHPE takes one recording: give `inputs=` once.")
         save = outputs.writer(output, bodies=bool(options.get("start")), can_track="shape" in self._variables)
         track = self.track(inputs[0], **options)
         save(track._replace(steps=tracked(track.steps, "predict", len(track.edges) - 1, unit="step")), output)
@@ -153,9 +154,11 @@ class EventPredictor(Predictor):
         events, scored = self._spec["events"], scoring.Bodies.of(model, start, start_body)
         data.check_start(start, path)
         is_recording = data.kind_of(path) == "recording"
-        require(start or not start_body, "--start_body is for the estimates that --start names.")
-        require(not is_recording or not (subjects or body), f"{path}: a recording has no --subjects, and no --body.")
-        require(is_recording or not any(reading.values()), f"{path}: --image_size and --time_unit are for recordings.")
+        require(start or not start_body, "`start_body=` is for the estimates that `start=` names.")
+        require(not is_recording or not (subjects or body), f"{path}: a recording has no `subjects=`, and no `body=`.")
+        require(
+            is_recording or not any(reading.values()), f"{path}: `image_size=` and `time_unit=` are for recordings."
+        )
         require(events["size"] or is_recording, f"{path}: this FlowNet is scored on recordings.")
         examples = data.for_testing(path, subjects or test["subjects"], test["clips"], model, events, start, **reading)
         return scoring.report(self._networks, self._on_devices(), scored, examples)

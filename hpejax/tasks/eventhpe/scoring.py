@@ -10,13 +10,14 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from hpejax import body as bodies
-from hpejax import devices, geometry, metrics, ops, viz
+from hpejax import geometry, metrics, ops, viz
 from hpejax.body.loading import load_as
 from hpejax.datasets import Lazy
 from hpejax.errors import require
 from hpejax.protocols import Report
+from hpejax.runtime import devices
 from hpejax.skeletons.body_trees import SMPL
-from hpejax.synthetic import Camera
+from hpejax.structures import Camera
 from hpejax.tasks.eventhpe.examples import Clip, Data, Pair
 from hpejax.tasks.eventhpe.networks import Networks, Start
 
@@ -41,8 +42,8 @@ class Bodies(NamedTuple):
     def of(cls, true: bodies.Body, start: str | None, start_body: str | None) -> "Bodies":
         require(
             bool(start) == bool(start_body),
-            "An estimated start goes with the body that it is for, the neutral SMPL. Give both --start and "
-            "--start_body (in training, --config.data.start and data.start_body), or neither.",
+            "An estimated start goes with the body that it is for, the neutral SMPL. Give both `start=` and "
+            "`start_body=` (in training, `config.data.start` and data.start_body), or neither.",
         )
         tracked = load_as(SMPL, start_body) if start_body else true
         require(tracked.mesh.weights.shape == true.mesh.weights.shape, f"{start_body} has another mesh than the body.")

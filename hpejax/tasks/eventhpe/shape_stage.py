@@ -9,15 +9,16 @@ from jaxtyping import Array, Float, Int, Num, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from hpejax import body as bodies
-from hpejax import devices, geometry, losses
+from hpejax import geometry, losses
 from hpejax.datasets import Lazy, Rows
 from hpejax.ops.randomness import choose, uniforms
 from hpejax.protocols import Loss
+from hpejax.runtime import devices
 from hpejax.skeletons.body_trees import SMPL
 from hpejax.tasks.eventhpe.examples import Clip
 from hpejax.tasks.eventhpe.networks import Networks, Start
 
-_MOST_KEPT_BYTES = 2**31
+_MAX_KEPT_BYTES = 2**31
 _COHERENCE_THRESHOLD = 4 / 256  # Of the image's side.
 
 
@@ -27,7 +28,7 @@ class Clips:
     def __init__(self, clips: Lazy[Clip], networks: Networks, variables: PyTree) -> None:
         prepare, self._clips = jax.jit(functools.partial(_prepared, networks)), clips
         one = prepare.eval_shape(variables, clips.stacked(np.arange(1)).events)
-        self.are_prepared = len(clips) * one.size * one.dtype.itemsize <= _MOST_KEPT_BYTES
+        self.are_prepared = len(clips) * one.size * one.dtype.itemsize <= _MAX_KEPT_BYTES
         if self.are_prepared:
             flownet = devices.replicated({"flow": variables["flow"]})
             self._prepared = Rows(

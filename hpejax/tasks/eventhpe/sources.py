@@ -8,12 +8,12 @@ import numpy as np
 
 from hpejax import datasets, synthetic
 from hpejax.body import Body
-from hpejax.datasets import Framing, Lazy, cache
+from hpejax.datasets import Framing, Lazy, cache, mmhpsd
 from hpejax.datasets.motions import Motions
 from hpejax.datasets.recordings import letterbox
 from hpejax.errors import require
-from hpejax.formats import Events, Recording, mmhpsd
-from hpejax.formats.events import Frame, grey_of
+from hpejax.formats import Events, Recording
+from hpejax.formats.events.recording import Frame, grey_of
 from hpejax.tasks.eventhpe.examples import Clip, Data, Pair
 
 _THRESHOLDS = (0.12, 0.28)
@@ -69,7 +69,7 @@ def of_mmhpsd(
     require(
         not body.is_open,
         f"{root}: MMHPSD's labels are SMPL's, whose shapes mean something else to the open body. "
-        "Give your licensed SMPL file as --config.body (or --body).",
+        "Give your licensed SMPL file as `config.body` (or `body=`).",
     )
     require(
         (events["size"], events["bins"], events["polarity"]) == (mmhpsd.SIDE, span * mmhpsd.BINS, False),

@@ -8,25 +8,25 @@ from etils import epath
 
 from hpejax import body as bodies
 from hpejax import formats
-from hpejax.capture.people import find_people
 from hpejax.errors import reading, require
 from hpejax.formats.archives import open_npz
-from hpejax.formats.body_motion import body_motion_of, has_body_motion
-from hpejax.formats.files import PathLike
 from hpejax.formats.keypoints.naming import require_skeleton_used
+from hpejax.formats.motion.body_motion import body_motion_of, has_body_motion
+from hpejax.runtime.files import PathLike
 from hpejax.skeletons.body_trees import BODY_JOINTS
-from hpejax.synthetic import Camera
+from hpejax.structures import Camera
 from hpejax.tasks.eventhpe.networks import Start
+from hpejax.tracking.people import find_people
 
 _log = logging.getLogger(__name__)
 
-_FEWEST_KEYPOINTS = 8
+_MIN_KEYPOINTS = 8
 
 
 def read_start(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str | None) -> Start:
     """The start in the pixels of this camera."""
     is_pose = has_body_motion(path)
-    require(not (is_pose and skeleton), f"{path}: it holds a body's pose, not keypoints, so leave out --skeleton.")
+    require(not (is_pose and skeleton), f"{path}: it holds a body's pose, not keypoints, so leave out `skeleton=`.")
     pose, shape, translation = _stored(path, body) if is_pose else _fitted(path, body, camera, skeleton)
     pelvis = np.asarray(body.joints.template)[:, 0] + translation
     require(
@@ -43,7 +43,7 @@ def _stored(path: PathLike, body: bodies.Body) -> tuple[np.ndarray, ...]:
         require(motion.up == "-y", "its pose is in a world's axes. Turn it into the camera's, and set `up_axis` to -y.")
         require(
             not (motion.licensed and body.is_open and motion.shape.any()),
-            "its `betas` are SMPL's, and mean something else to the open body. Give your SMPL file as --body.",
+            "its `betas` are SMPL's, and mean something else to the open body. Give your SMPL file as `body=`.",
         )
     pose = motion.pose[0] if motion.pose.shape[1] == 24 else np.pad(motion.pose[0, :BODY_JOINTS], [(0, 2), (0, 0)])
     return pose, motion.shape[: len(body.joints.shape_basis)], motion.translation[0]
@@ -58,8 +58,8 @@ def _fitted(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str | N
         people = find_people(found)
         keypoints = people[0].keypoints[0] if people else np.zeros((1, 3))
     require(
-        np.count_nonzero(keypoints[:, 2]) >= _FEWEST_KEYPOINTS,
-        f"{path}: its first frame must show {_FEWEST_KEYPOINTS} or more joints of the main person.",
+        np.count_nonzero(keypoints[:, 2]) >= _MIN_KEYPOINTS,
+        f"{path}: its first frame must show {_MIN_KEYPOINTS} or more joints of the main person.",
     )
     points, weights, focal = jnp.asarray(keypoints[:, :2]), jnp.asarray(keypoints[:, 2]), jnp.float32(camera.focal)
     fit = bodies.fit_2d(body, points, found.skeleton, focal, jnp.asarray(camera.center), weights=weights)

@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from hpejax import datasets
 from hpejax.body.loading import load_as
 from hpejax.config import steps_for
+from hpejax.datasets import mmhpsd
 from hpejax.errors import require
-from hpejax.formats import mmhpsd
 from hpejax.optimizers import make_optimizer
 from hpejax.protocols import Report, Stage
 from hpejax.skeletons.body_trees import SMPL
@@ -34,9 +34,9 @@ class EventHPETask:
         from_recording = data.kind_of(config.data.train) == "recording"
         self._spec = spec = _make_spec(config, start, from_recording)
         self._networks, self._body = Networks.from_spec(spec), load_as(SMPL, config.body)
-        require(0 <= config.flow_share <= 1, "--config.flow_share must be from 0 to 1.")
-        require(config.flow_share or start, "--config.flow_share=0 needs a trained FlowNet as --config.init_from.")
-        require(not 0 < config.augment.crop < _SMALLEST_SIDE, "--config.augment.crop must be 0, or 16 or more.")
+        require(0 <= config.flow_share <= 1, "`config.flow_share` must be from 0 to 1.")
+        require(config.flow_share or start, "`config.flow_share=0` needs a trained FlowNet as `config.init_from`.")
+        require(not 0 < config.augment.crop < _SMALLEST_SIDE, "`config.augment.crop` must be 0, or 16 or more.")
         for section in (config.flow_optimizer, config.optimizer):
             make_optimizer(section, 1)  # A mistyped key is refused before anything is rendered.
 
@@ -89,7 +89,7 @@ def _make_spec(config: ConfigDict, start: Model | None, from_recording: bool) ->
         spec |= {name: start.spec[name] for name in start.variables}
         kept = start.spec["events"] if "shape" in start.variables else ("bins", "polarity")
         spec["events"] |= {key: start.spec["events"][key] for key in kept}
-    require(spec["events"]["size"] >= _SMALLEST_SIDE, f"--config.events.size must be {_SMALLEST_SIDE} or more.")
+    require(spec["events"]["size"] >= _SMALLEST_SIDE, f"`config.events.size` must be {_SMALLEST_SIDE} or more.")
     if from_recording and not (start and "shape" in start.variables):
         spec["events"]["size"] = 0  # FlowNet alone takes the sensor's own pixels.
     test = {"subjects": list(config.data.eval_subjects), "clips": config.data.eval_clips}

@@ -13,7 +13,7 @@ from PIL import Image
 from hpejax.datasets import stacked
 from hpejax.models.backbones import MEAN_COLOR
 from hpejax.models.motion_queries import COEFFICIENTS
-from hpejax.synthetic import Camera
+from hpejax.structures import Camera
 
 _FOCAL_PER_SIDE = 1.15
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from hpejax.body import Body
+from hpejax.datasets import dyna3dpw
+from hpejax.datasets.body_sets import EXPECTED, layout_of
 from hpejax.datasets.motions import BUILT_IN, Motions, read_motions, training_and_test_motions
 from hpejax.errors import require
-from hpejax.formats import dyna3dpw
-from hpejax.formats.body_motion import has_body_motion
-from hpejax.formats.body_sets import EXPECTED, layout_of
-from hpejax.formats.files import existing, listed_paths
+from hpejax.formats.motion.body_motion import has_body_motion
+from hpejax.runtime.files import existing, listed_paths
 from hpejax.tasks.maq import sources
 from hpejax.tasks.maq.clips import Mixture, Take
 
@@ -34,9 +34,9 @@ def load(config: ConfigDict, body: Body, video: Mapping[str, Any]) -> Data:
     paths = listed_paths(config.train) or [RENDERED]
     weights = config.weights or (1,) * len(paths)
     valid = len(weights) == len(paths) and all(isinstance(weight, int | float) and weight > 0 for weight in weights)
-    require(valid, f"--config.data.weights takes a positive number for each of the {len(paths)} sources.")
-    require(min(config.clips, config.eval_clips) > 0, "--config.data.clips and data.eval_clips must be positive.")
-    require(0 < config.holdout < 1, "--config.data.holdout must be above 0 and under 1.")
+    require(valid, f"`config.data.weights` takes a positive number for each of the {len(paths)} sources.")
+    require(min(config.clips, config.eval_clips) > 0, "`config.data.clips` and data.eval_clips must be positive.")
+    require(0 < config.holdout < 1, "`config.data.holdout` must be above 0 and under 1.")
     scored = config.eval or paths[0]
 
     for path, weight in zip(paths, weights, strict=True) if len(paths) > 1 else ():
@@ -71,7 +71,7 @@ def for_testing(
     if not _is_motion(path):
         return {"": sources.labelled(path, split, body, smpl, tuple(video["size"]))[0]}
     motions = (
-        BUILT_IN if path == RENDERED else read_motions(path, subjects, "--subjects or --config.data.eval_subjects")
+        BUILT_IN if path == RENDERED else read_motions(path, subjects, "`subjects=` or `config.data.eval_subjects`")
     )
     return _rendered_tests(motions, clips, body, video)
 
@@ -85,7 +85,7 @@ def check_options(path: str, **options: object) -> None:
     else:
         useful = ("split", "smpl") if layout_of(path) == "3dpw" else ("split",)
     for name, value in options.items():
-        require(not value or name in useful, f"{path}: --{name} does not apply to this kind of data. Leave it out.")
+        require(not value or name in useful, f"{path}: `{name}=` does not apply to this kind of data. Leave it out.")
 
 
 def _rendered_tests(motions: Motions, clips: int, body: Body, video: Mapping[str, Any]) -> Tests:
@@ -98,7 +98,7 @@ def _rendered_tests(motions: Motions, clips: int, body: Body, video: Mapping[str
 def _is_motion(path: str) -> bool:
     if path == RENDERED:
         return True
-    require(not dyna3dpw.labels_in(existing(path)), f"{path}: Dyna3DPW has only boxes. Give it as --config.data.eval.")
+    require(not dyna3dpw.labels_in(existing(path)), f"{path}: Dyna3DPW has only boxes. Give it as `config.data.eval`.")
     require(
         layout_of(path) or has_body_motion(path),
         f"{path}: it is not motion to render, and {EXPECTED}; {dyna3dpw.EXPECTED}.",

@@ -12,11 +12,11 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from hpejax import body as bodies
 from hpejax import geometry
 from hpejax.arrays import safe_unit
-from hpejax.devices import dtype_of
 from hpejax.errors import require
 from hpejax.models.backbones import make_backbone, standardized
 from hpejax.models.initializing import initial_variables
 from hpejax.models.motion_queries import MotionQueries, Motions
+from hpejax.runtime.devices import dtype_of
 from hpejax.skeletons.anatomy import SIDES
 from hpejax.skeletons.body_trees import SMPLX
 from hpejax.tasks.maq.clips import Clip, Lens
@@ -67,13 +67,13 @@ class Network:
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
         video, model, backbone = spec["video"], spec["model"], spec["backbone"]
-        require(len(video["size"]) == 2, "--config.video.size takes a width and a height, such as 128,96.")
-        require(video["frames"] > 2 and video["fps"] > 0, "--config.video needs 3 frames or more, and a positive fps.")
-        require(backbone["name"] in ("vit", "hybrid"), "--config.backbone.name is vit or hybrid.")
-        require(len(model["layers"]) == 2, "--config.model.layers takes two numbers, such as 3,2.")
-        require(min(model["queries"], model["heads"], *model["layers"]) > 0, "--config.model's sizes must be positive.")
+        require(len(video["size"]) == 2, "`config.video.size` takes a width and a height, such as 128,96.")
+        require(video["frames"] > 2 and video["fps"] > 0, "`config.video` needs 3 frames or more, and a positive fps.")
+        require(backbone["name"] in ("vit", "hybrid"), "`config.backbone.name` is vit or hybrid.")
+        require(len(model["layers"]) == 2, "`config.model.layers` takes two numbers, such as 3,2.")
+        require(min(model["queries"], model["heads"], *model["layers"]) > 0, "`config.model`'s sizes must be positive.")
         require(
-            model["width"] > 4 and not model["width"] % model["heads"], "--config.model.heads must divide its width."
+            model["width"] > 4 and not model["width"] % model["heads"], "`config.model.heads` must divide its width."
         )
         (width, height), dtype = video["size"], dtype_of(model)
         module = MotionQueries(

@@ -9,17 +9,19 @@ from etils import epath
 from jaxtyping import UInt8
 
 from hpejax import body as bodies
-from hpejax import devices, viz
+from hpejax import viz
 from hpejax.datasets.footage import Footage
 from hpejax.errors import require
-from hpejax.formats import BodyMotion, Poses, video, write_body_motion
-from hpejax.formats.body_motion import pose_between
-from hpejax.formats.files import PathLike, choose_writer, is_vacant
-from hpejax.formats.mot import write_mot
+from hpejax.formats import BodyMotion, write_body_motion
+from hpejax.formats.media import video
+from hpejax.formats.motion.body_motion import pose_between
+from hpejax.formats.motion.mot import write_mot
 from hpejax.formats.timing import steady_frames
+from hpejax.runtime import devices
+from hpejax.runtime.files import PathLike, choose_writer, is_vacant
 from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import BODY_JOINTS
-from hpejax.synthetic import Camera
+from hpejax.structures import Camera, Poses
 from hpejax.tasks.maq.tracking import Sightings
 
 _FACE = 5  # The first of the extra joints: nose, eyes and ears.
@@ -116,7 +118,7 @@ def writer(path: PathLike, footage: Footage) -> Writer:
     if folder.is_dir() or not folder.suffix:
         require(
             is_vacant(folder),
-            f"--output={path} exists already, and two videos' people must not mix. Name a new folder.",
+            f"`output={path}` exists already, and two videos' people must not mix. Name a new folder.",
         )
         video.check_writable(folder / "overlay.mp4", footage.count)
         return _save_folder
@@ -125,7 +127,7 @@ def writer(path: PathLike, footage: Footage) -> Writer:
 
 
 def overlay_writer(path: PathLike, footage: Footage) -> Writer:
-    require(epath.Path(path).suffix.lower() in (".mp4", ".gif"), f"--overlay={path}: give an .mp4 or a .gif.")
+    require(epath.Path(path).suffix.lower() in (".mp4", ".gif"), f"`overlay={path}`: give an .mp4 or a .gif.")
     return writer(path, footage)
 
 
@@ -141,7 +143,7 @@ def _save_folder(capture: Capture, path: PathLike) -> None:
 
 
 def _save_npz(capture: Capture, path: PathLike) -> None:
-    require(capture.people, f"Nobody was found, so {path} is not written. A lower --threshold finds more.")
+    require(capture.people, f"Nobody was found, so {path} is not written. A lower `threshold=` finds more.")
     poses = capture.poses()
     dataclasses.replace(poses, person=capture.seen.person + 1).save(path)
 

@@ -12,19 +12,19 @@ import numpy as np
 from jaxtyping import Array, Float, Num
 
 from hpejax import body as bodies
-from hpejax import hosts
 from hpejax.body.loading import by_name
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
-from hpejax.formats.files import PathLike, one_or_many
 from hpejax.options import check_focal, frame_rate
 from hpejax.predictors import Predictor
-from hpejax.progress import tracked
 from hpejax.protocols import Report, Signature
+from hpejax.runtime import hosts
+from hpejax.runtime.files import PathLike, one_or_many
+from hpejax.runtime.progress import tracked
 from hpejax.skeletons.body_trees import SMPLX
 from hpejax.store import Model
-from hpejax.synthetic import Camera
+from hpejax.structures import Camera
 from hpejax.tasks.maq import data, outputs, scoring
 from hpejax.tasks.maq.clips import Clip, Labels, Lens, Take, letterboxed, usual_camera
 from hpejax.tasks.maq.networks import Candidates, Network
@@ -153,10 +153,12 @@ class MotionPredictor(Predictor):
         threshold: float | None = None,
     ) -> Report:
         """Each take goes through the tracker as a video would."""
-        require(0 < iou <= 1, f"--iou must be above 0 and at most 1, not {iou:g}.")
+        require(0 < iou <= 1, f"`iou=` must be above 0 and at most 1, not {iou:g}.")
         scores = {"iou": iou}
         for prefix, takes in tests.items():
-            followed = hosts.divided(functools.partial(self._follow, body, threshold), takes, job="score", unit="take")
+            followed = hosts.distributed_map(
+                functools.partial(self._follow, body, threshold), takes, job="score", unit="take"
+            )
             outcomes = [scoring.Outcome.of(take, *found) for take, found in zip(takes, followed, strict=True)]
             scores |= {prefix + key: value for key, value in scoring.tracking(outcomes, iou).items()}
             scores |= {} if prefix else scoring.pose_errors(outcomes, body, iou, protocol)
@@ -178,7 +180,7 @@ class MotionPredictor(Predictor):
 
     def _track(self, frames: Iterator[Clip], body: bodies.Body, fps: float, threshold: float | None) -> Sightings:
         threshold = self._spec["threshold"] if threshold is None else threshold
-        require(0 <= threshold <= 1, f"--threshold must be from 0 to 1, not {threshold:g}.")
+        require(0 <= threshold <= 1, f"`threshold=` must be from 0 to 1, not {threshold:g}.")
 
         def detect(window: list[Clip]) -> Candidates:
             found = self._run(body, stacked([stacked(window)]))
@@ -189,7 +191,7 @@ class MotionPredictor(Predictor):
 
 def _opened(inputs: PathLike | Sequence[PathLike], fps: Any) -> Footage:
     footage = open_footage(inputs, frame_rate(fps))
-    require(footage.fps, f"{one_or_many(inputs)[0]}: give a video, or a folder of its frames with --fps.")
+    require(footage.fps, f"{one_or_many(inputs)[0]}: give a video, or a folder of its frames with `fps=`.")
     return footage
 
 

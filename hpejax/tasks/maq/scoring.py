@@ -15,12 +15,13 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
 from hpejax import body as bodies
-from hpejax import devices, metrics, viz
+from hpejax import metrics, viz
 from hpejax.errors import UserError
-from hpejax.formats.mot import Tracks
+from hpejax.formats.motion.mot import Tracks
 from hpejax.metrics.tracking import frame_by_frame, overlaps, tracking_scores
+from hpejax.runtime import devices
 from hpejax.skeletons.body_trees import BODY_JOINTS
-from hpejax.synthetic import Camera
+from hpejax.structures import Camera
 from hpejax.tasks.maq.clips import Labels, Take
 from hpejax.tasks.maq.networks import Candidates
 from hpejax.tasks.maq.outputs import drawn

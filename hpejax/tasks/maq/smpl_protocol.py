@@ -10,7 +10,7 @@ from jaxtyping import Float
 from hpejax import metrics
 from hpejax.body import Body
 from hpejax.errors import require
-from hpejax.formats.body_files import read_matrix
+from hpejax.formats.weights.bodies import read_matrix
 from hpejax.tasks.maq.clips import Take
 
 _REGRESSED = 17

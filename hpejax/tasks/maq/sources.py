@@ -12,20 +12,19 @@ from PIL import Image
 
 from hpejax import body as bodies
 from hpejax import synthetic
-from hpejax.datasets import cache
+from hpejax.datasets import cache, dyna3dpw
+from hpejax.datasets.body_sets import LabelledTake, Track, layout_of, read_takes
 from hpejax.datasets.motions import Motions
 from hpejax.errors import UserError, require
-from hpejax.formats import dyna3dpw
-from hpejax.formats.body_sets import LabelledTake, Track, layout_of, read_takes
-from hpejax.formats.photos import read_photo
+from hpejax.formats.media.photos import read_photo
 from hpejax.models.motion_queries import COEFFICIENTS
 from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.tasks.maq.clips import Clip, Labels, Lens, Letterbox, Take, letterboxed, usual_camera
 
 _LONG = 5  # The windows in a long test clip.
 
-_MOST_PEOPLE = 4
-_FEWEST_SEEN_JOINTS = 6  # Of 22, for a rendered person to count as visible.
+_MAX_PEOPLE = 4
+_MIN_SEEN_JOINTS = 6  # Of 22, for a rendered person to count as visible.
 _BOX_VERTICES = 500
 
 
@@ -38,7 +37,7 @@ def rendered(motions: Motions, count: int, body: bodies.Body, video: Mapping[str
     size, window, fps = tuple(video["size"]), video["frames"], video["fps"]
     camera = usual_camera(size)
     staging = synthetic.Staging(
-        camera, _LONG * window, fps, (1, _MOST_PEOPLE), distance=(0.75, 1.1), sway=0.6, farthest=7.0
+        camera, _LONG * window, fps, (1, _MAX_PEOPLE), distance=(0.75, 1.1), sway=0.6, farthest=7.0
     )
 
     def render(index: int) -> dict[str, np.ndarray]:
@@ -59,9 +58,9 @@ def rendered(motions: Motions, count: int, body: bodies.Body, video: Mapping[str
         )
         for person, actor in enumerate(scene.actors):
             pose[:, person], shape[:, person] = actor.pose[frames], actor.shape
-        visible = truth.visible[..., :BODY_JOINTS].sum(axis=-1) >= _FEWEST_SEEN_JOINTS
+        visible = truth.visible[..., :BODY_JOINTS].sum(axis=-1) >= _MIN_SEEN_JOINTS
         numbers = (x.astype(np.float32) for x in (truth.boxes, truth.joints[:, :, :joints], pose, shape, 0 * shape))
-        return {"images": scene.images(frames)} | Labels(visible, *numbers).padded(_MOST_PEOPLE)._asdict()
+        return {"images": scene.images(frames)} | Labels(visible, *numbers).padded(_MAX_PEOPLE)._asdict()
 
     rows = cache.rendered(render, count, f"scenes {motions.fingerprint} {size} {window} {fps} {kind}", unit="clip")
 
@@ -69,7 +68,7 @@ def rendered(motions: Motions, count: int, body: bodies.Body, video: Mapping[str
         lens = Lens(np.full(len(frames), camera.focal, np.float32), np.tile(camera.center, (len(frames), 1)))
         return Clip(rows["images"][row, frames], lens, Labels(*(rows[name][row, frames] for name in Labels._fields)))
 
-    return [Take(rows["images"].shape[1], _MOST_PEOPLE, fps, functools.partial(clip, row)) for row in range(count)]
+    return [Take(rows["images"].shape[1], _MAX_PEOPLE, fps, functools.partial(clip, row)) for row in range(count)]
 
 
 def labelled(path: str, split: str, body: bodies.Body, smpl: str, size: tuple[int, int]) -> tuple[list[Take], str]:
@@ -77,7 +76,7 @@ def labelled(path: str, split: str, body: bodies.Body, smpl: str, size: tuple[in
     require(
         not body.is_open,
         f"{path}: its labels are for the licensed body models, whose shapes mean something else to the open body. "
-        "Give your SMPLX_NEUTRAL file as --config.body (or --body).",
+        "Give your SMPLX_NEUTRAL file as `config.body` (or `body=`).",
     )
     takes, models = read_takes(path, split), {"smplx": body}
     if layout_of(path) == "3dpw":
@@ -118,7 +117,7 @@ def _gendered_smpl(folder: str, gender: str, source: str) -> bodies.Body:
             return body
     raise UserError(
         f"{source}: 3DPW's labels are for the licensed gendered SMPL. Give a folder with SMPL_MALE.pkl and "
-        "SMPL_FEMALE.pkl (or .npz) as --config.data.smpl (or --smpl)."
+        "SMPL_FEMALE.pkl (or .npz) as `config.data.smpl` (or `smpl=`)."
     )
 
 

@@ -29,8 +29,8 @@ class MaQTask:
     def __init__(self, config: ConfigDict, start: Model | None) -> None:
         make_tuning_optimizer(config, config.backbone, 1)  # A mistyped key is refused before anything is rendered.
         import_extra("motmetrics", "evaluation")  # Or the run would fail only when it is scored.
-        require(0 <= config.threshold <= 1, "--config.threshold must be from 0 to 1.")
-        require(0 < config.iou <= 1, "--config.iou must be above 0 and at most 1.")
+        require(0 <= config.threshold <= 1, "`config.threshold` must be from 0 to 1.")
+        require(0 < config.iou <= 1, "`config.iou` must be above 0 and at most 1.")
         self._config, self._start, self._body = config, start, load_as(SMPLX, config.body)
         spec = {key: start.spec[key] if start else config[key].to_dict() for key in ("video", "backbone", "model")}
         spec["model"] = spec["model"] | {"dtype": config.model.dtype}

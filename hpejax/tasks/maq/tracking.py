@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hpejax.capture.people import owners
-from hpejax.formats.mot import Tracks
+from hpejax.formats.motion.mot import Tracks
 from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.tasks.maq.networks import Candidates
+from hpejax.tracking.people import owners
 
 _VISIBLE = 0.5
 _PATIENCE_SECONDS = 2.0

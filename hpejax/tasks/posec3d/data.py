@@ -14,14 +14,14 @@ from hpejax.datasets import ClipReader
 from hpejax.datasets.spilling import Spill
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
-from hpejax.formats.files import existing
 from hpejax.formats.keypoints.naming import require_skeleton_used
+from hpejax.runtime.files import existing
 from hpejax.skeletons import Skeleton
 
 _log = logging.getLogger(__name__)
 
 _TRAIN_SEED, _EVAL_SEED = 0, 1
-_MOST_CLASSES = 100_000
+_MAX_CLASSES = 100_000
 
 # The published limb networks take COCO's limbs in this order.
 _COCO_LIMBS = (
@@ -77,7 +77,7 @@ def read_labelled(path: str, reader: ClipReader, split: Split, classes: Sequence
     )
     annotations = Annotations(path)
     clips = reader.annotated(annotations, split.of(annotations, path), source.parent)
-    limit = len(classes) if classes else _MOST_CLASSES
+    limit = len(classes) if classes else _MAX_CLASSES
     for clip in clips:
         require(clip.label is not None, f"{path}, clip {clip.name}: it has no `label`.")
         require(
@@ -107,29 +107,29 @@ def refuse_empty(clips: Sequence[Clip], source: str, flag: str) -> None:
 
 def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[Labelled, list[Clip]]:
     """The clips that a config names, with `skeleton`'s joints if one is given. There may be none to test on."""
-    require(config.people >= 0, f"--config.data.people must be positive, not {config.people}.")
+    require(config.people >= 0, f"`config.data.people` must be positive, not {config.people}.")
     videos = config.videos if video else None
     reader = ClipReader(config.skeleton, config.image_size, skeleton, videos, people=config.people)
     if config.train:
-        split = Split(config.train_split, "--config.data.train_split", ["train"])
+        split = Split(config.train_split, "`config.data.train_split`", ["train"])
         train, classes = read_labelled(config.train, reader, split, class_names(config))
         require(len(set(labels(train))) > 1, f"{config.train}: training needs clips of two classes or more.")
         require_skeleton_used(config.skeleton, (clip.skeleton for clip in train), config.train)
     else:
-        _log.info("No --config.data.train: training on built-in synthetic actions, seen by a simulated detector.")
-        require(config.synthetic_clips >= len(synthetic.ACTIONS), "--config.data.synthetic_clips must be 6 or more.")
+        _log.info("No `config.data.train`: training on built-in synthetic actions, seen by a simulated detector.")
+        require(config.synthetic_clips >= len(synthetic.ACTIONS), "`config.data.synthetic_clips` must be 6 or more.")
         train, classes = datasets.synthetic_clips(config.synthetic_clips, seed=_TRAIN_SEED), list(synthetic.ACTIONS)
     found = dict.fromkeys(clip.skeleton for clip in train)
     skeleton = skeleton or with_published_limbs(functools.reduce(Skeleton.joined, found))
 
     test: list[Clip] = []
     test_path = config.eval or (config.train if config.eval_split else "")
-    require(0 <= config.holdout < 1, "--config.data.holdout must be at least 0 and under 1.")
+    require(0 <= config.holdout < 1, "`config.data.holdout` must be at least 0 and under 1.")
     if config.holdout:
-        require(not test_path, "--config.data.holdout takes the place of data.eval and data.eval_split. Give only one.")
+        require(not test_path, "`config.data.holdout` takes the place of data.eval and data.eval_split. Give only one.")
         train, test = _held_out(train, config.holdout)
     elif test_path:
-        split = Split(config.eval_split, "--config.data.eval_split", ["val", "test"])
+        split = Split(config.eval_split, "`config.data.eval_split`", ["val", "test"])
         test = read_labelled(test_path, dataclasses.replace(reader, expected=skeleton), split, classes).clips
         if test_path == config.train and (shared := {clip.name for clip in test} & {clip.name for clip in train}):
             _log.warning("%d of the %d clips that are scored are training clips too.", len(shared), len(test))
@@ -138,8 +138,8 @@ def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[La
 
     train, test = for_model(train, skeleton), for_model(test, skeleton)
     if not config.keep_empty:
-        refuse_empty(train, config.train, "--config.data.keep_empty")
-        refuse_empty(test, test_path or config.train, "--config.data.keep_empty")
+        refuse_empty(train, config.train, "`config.data.keep_empty`")
+        refuse_empty(test, test_path or config.train, "`config.data.keep_empty`")
     _log.info(
         "%d clips of %d classes to train on, %d to score; %d joints.",
         len(train),
@@ -155,5 +155,5 @@ def _held_out(clips: list[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
     label, held = labels(clips), set()
     for rows in (np.flatnonzero(label == value) for value in np.unique(label)):
         held |= set(rows[max(len(rows) - round(share * len(rows)), 1) :].tolist())
-    require(held, f"--config.data.holdout={share} leaves no clip to score. Raise it.")
+    require(held, f"`config.data.holdout={share}` leaves no clip to score. Raise it.")
     return [clip for row, clip in enumerate(clips) if row not in held], [clips[row] for row in sorted(held)]

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 
 from hpejax import skeletons
 from hpejax.errors import reading, require
-from hpejax.formats.torch_weights import read_state_dict
+from hpejax.formats.weights.pytorch import read_state_dict
 from hpejax.store import Model
 from hpejax.tasks.posec3d import data
 from hpejax.tasks.posec3d.networks import Stream, make_spec, streams_of
@@ -37,8 +37,8 @@ _RENAMED = {
     "rgb_to_pose2": "backbone.pose_path.layer2_lateral",
 }
 _WHICH_CONFIG = (
-    "Published weights take configs/posec3d.py:paper (with --config.streams=limbs for limbs), :paper_rgbpose, "
-    "or that with --config.streams=rgb or joints for its single paths."
+    "Published weights take configs/posec3d.py:paper (with `config.streams=limbs` for limbs), :paper_rgbpose, "
+    "or that with `config.streams=rgb` or joints for its single paths."
 )
 
 
@@ -46,14 +46,14 @@ def import_weights(config: ConfigDict, paths: Sequence[str]) -> Model:
     streams = streams_of(config)
     require(
         len(paths) == len(streams),
-        f"Give --weights for each of the config's streams, in order: {', '.join(streams)}. {_WHICH_CONFIG}",
+        f"Give `weights=` for each of the config's streams, in order: {', '.join(streams)}. {_WHICH_CONFIG}",
     )
     for stream, path in zip(streams, paths, strict=True):
         # COCO has as many limbs as joints, so only the name can tell the two networks apart.
         name = Path(path).name.lower()
         named = "limbs" if "limb" in name else "joints" if "joint" in name else stream
         require(
-            {stream, named} != {"joints", "limbs"}, f"{path}: it is named for {named}. Give --config.streams={named}."
+            {stream, named} != {"joints", "limbs"}, f"{path}: it is named for {named}. Give `config.streams={named}`."
         )
     return from_state_dicts(config, {path: read_state_dict(path) for path in paths})
 
@@ -61,7 +61,7 @@ def import_weights(config: ConfigDict, paths: Sequence[str]) -> Model:
 def from_state_dicts(config: ConfigDict, files: Mapping[str, Mapping[str, np.ndarray]]) -> Model:
     """The model whose streams have these files' tensors. Their names and shapes tell the backbone and its depth."""
     streams = streams_of(config)
-    require(len(files) == len(streams), "Give each stream --weights of its own.")
+    require(len(files) == len(streams), "Give each stream `weights=` of its own.")
     first, tensors = next(iter(files.items()))
     heads = [len(tensor) for name, tensor in tensors.items() if name.startswith("cls_head.")]
     require(heads, f"{first}: it has no `cls_head`, so it is no checkpoint of pyskl or MMAction2.")

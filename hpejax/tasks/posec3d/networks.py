@@ -10,12 +10,12 @@ from flax import linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
-from hpejax.devices import dtype_of
 from hpejax.errors import require, suggestion
 from hpejax.formats import Clip
 from hpejax.models import C3D, X3D, Recognizer, RGBPose, SlowOnly
 from hpejax.models.initializing import initial_variables
 from hpejax.models.recognizers import Logits
+from hpejax.runtime.devices import dtype_of
 from hpejax.skeletons import Skeleton
 from hpejax.tasks.posec3d.sampling import RGB_PIXELS, Sampler, Samples
 from hpejax.tasks.posec3d.volumes import Volumes
@@ -28,7 +28,7 @@ BACKBONES: dict[str, Any] = {"slowonly": SlowOnly, "c3d": C3D, "x3d": X3D}
 def streams_of(config: ConfigDict) -> list[str]:
     streams = list(dict.fromkeys(stream.strip() for stream in config.streams.split(",")))
     for stream in streams:
-        require(stream in STREAMS, f"--config.streams has no stream {stream!r}. {suggestion(stream, STREAMS)}")
+        require(stream in STREAMS, f"`config.streams` has no stream {stream!r}. {suggestion(stream, STREAMS)}")
     return streams
 
 
@@ -65,18 +65,18 @@ class Stream:
     def from_spec(cls, spec: Mapping[str, Any], name: str) -> Self:
         skeleton, volume, kinds = Skeleton.from_json(spec["skeleton"]), dict(spec["volume"]), STREAMS[name]
         stride, whole_image = volume.pop("stride", 0), volume.pop("whole_image", False)
-        require(stride >= 0, f"--config.volume.stride must be positive, not {stride}.")
+        require(stride >= 0, f"`config.volume.stride` must be positive, not {stride}.")
         require(not (stride or whole_image) or "rgb" not in kinds, "volume.stride and whole_image are not for video.")
         for key, value in volume.items():
-            require(value > 0, f"--config.volume.{key} must be positive, not {value}.")
+            require(value > 0, f"`config.volume`.{key} must be positive, not {value}.")
         require(
-            name != "limbs" or skeleton.limbs, "The skeleton has no `limbs`. Add them, or use --config.streams=joints."
+            name != "limbs" or skeleton.limbs, "The skeleton has no `limbs`. Add them, or use `config.streams=joints`."
         )
         require(
             name != "rgbpose" or volume["frames"] % max(spec["rgb"]["frames"], 1) == 0,
-            "--config.volume.frames must be a multiple of --config.rgb.frames.",
+            "`config.volume.frames` must be a multiple of `config.rgb.frames`.",
         )
-        require(spec["rgb"]["frames"] > 0, "--config.rgb.frames must be positive.")
+        require(spec["rgb"]["frames"] > 0, "`config.rgb.frames` must be positive.")
         volumes = Volumes(kinds, skeleton, volume.pop("sigma"), spec["flips"], whole_image)
         video_frames = spec["rgb"]["frames"] * ("rgb" in kinds)
         return cls(_module(spec, name), volumes, video_frames=video_frames, stride=stride, **volume)
@@ -116,11 +116,11 @@ class Stream:
 def _module(spec: Mapping[str, Any], stream: str) -> nn.Module:
     model, rgb, classes = spec["model"], spec["rgb"], len(spec["classes"])
     kind, dropout, dtype = model["backbone"], model["dropout"], dtype_of(model)
-    require(kind in BACKBONES, f"--config.model.backbone cannot be {kind}. {suggestion(kind, BACKBONES)}")
-    require(0 <= dropout < 1, "--config.model.dropout must be at least 0 and under 1.")
+    require(kind in BACKBONES, f"`config.model.backbone` cannot be {kind}. {suggestion(kind, BACKBONES)}")
+    require(0 <= dropout < 1, "`config.model.dropout` must be at least 0 and under 1.")
     for name in ("model", "rgb"):
         sizes = [spec[name]["width"], *spec[name]["blocks"]]
-        require(min(sizes) > 0, f"--config.{name}.width and --config.{name}.blocks must be positive.")
+        require(min(sizes) > 0, f"`config.{name}.width` and `config.{name}.blocks` must be positive.")
     blocks = tuple(model["blocks"]) or BACKBONES[kind].blocks
     rgb_path = SlowOnly(tuple(rgb["blocks"]), rgb["width"], rgb=True, dtype=dtype)
     if stream == "rgb":
@@ -129,7 +129,7 @@ def _module(spec: Mapping[str, Any], stream: str) -> nn.Module:
         require(
             kind == "slowonly" and (len(blocks), len(rgb["blocks"])) == (3, 4),
             f"RGBPose joins a slowonly backbone of three layers to an RGB one of four, not a {kind} of {len(blocks)}. "
-            "Train the pose network with the same variant and --config.streams=joints.",
+            "Train the pose network with the same variant and `config.streams=joints`.",
         )
         pose_path = SlowOnly(blocks, model["width"], dtype=dtype)
         return RGBPose(rgb_path, pose_path, classes, dropout, rgb["from_pose"], rgb["to_pose"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpejax import formats
 from hpejax.formats import Clip
-from hpejax.formats.files import PathLike, choose_writer, write_json, write_npz
+from hpejax.runtime.files import PathLike, choose_writer, write_json, write_npz
 from hpejax.tasks.posec3d.timeline import Recognition, Segment
 
 _SUMMARY_LINES = 10

@@ -12,16 +12,17 @@ import numpy as np
 from etils import epath
 from jaxtyping import Array, Float, Num
 
-from hpejax import datasets, devices
+from hpejax import datasets
 from hpejax.datasets import stacked
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
-from hpejax.formats.files import PathLike, one_or_many
 from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.formats.scores import read_scores
 from hpejax.options import frame_rate
 from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature
+from hpejax.runtime import devices
+from hpejax.runtime.files import PathLike, one_or_many
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 from hpejax.tasks.posec3d import data, outputs, scoring, timeline
@@ -90,7 +91,9 @@ class ActionPredictor(Predictor):
 
     def signature(self, *, frames: int | None = None, people: int = 2) -> Signature:
         frames = self._spec["clip_frames"] if frames is None else frames
-        require(0 < frames <= 10**5 and 0 < people <= 100, "--frames is from 1 to 100,000, and --people from 1 to 100.")
+        require(
+            0 < frames <= 10**5 and 0 < people <= 100, "`frames=` is from 1 to 100,000, and `people=` from 1 to 100."
+        )
         inputs: dict[str, tuple[int | str, ...]] = {"keypoints": (frames, people, len(self.skeleton), 3)}
         inputs |= {"image_size": (2,)} if self._is_uncropped else {}
         inputs |= {"video": (frames, "height", "width", 3)} if needs_video(list(self._streams)) else {}
@@ -108,11 +111,11 @@ class ActionPredictor(Predictor):
     ) -> list[timeline.Recognition]:
         """What happens in each clip of these files or folders. The options are those of `predict`."""
         rate = frame_rate(fps)
-        require(window is None or window > 1, f"--window is a number of frames, and must be 2 or more, not {window}.")
+        require(window is None or window > 1, f"`window=` is a number of frames, and must be 2 or more, not {window}.")
         reader, clips = self._reader(per_person=per_person, **reading), []
         own_skeletons = []
         for path in map(epath.Path, one_or_many(inputs)):
-            require(not split or datasets.is_annotations(path), f"{path}: --split is for annotation pickles.")
+            require(not split or datasets.is_annotations(path), f"{path}: `split=` is for annotation pickles.")
             found = reader.annotated(Annotations(path), split, path.parent) if split else reader.read(path)
             own_skeletons += [clip.skeleton for clip in found]
             found = data.for_model(found, self.skeleton)
@@ -124,7 +127,7 @@ class ActionPredictor(Predictor):
         windows = [timeline.windows(clip, window or self._usual_window(clip)) for clip in clips]
         flat = [part for parts in windows for part in parts]
         shown = np.array([not part.fault() for part in flat])
-        require(shown.any(), "No window shows a person over 10 pixels in size. Give a longer --window.")
+        require(shown.any(), "No window shows a person over 10 pixels in size. Give a longer `window=`.")
         scores = np.full((len(flat), len(self.classes)), np.nan, np.float32)
         scores[shown] = np.mean(list(self.stream_scores([flat[row] for row in np.flatnonzero(shown)]).values()), axis=0)
         parts = np.split(scores, np.cumsum([len(parts) for parts in windows])[:-1])
@@ -150,14 +153,14 @@ class ActionPredictor(Predictor):
     ) -> Report:
         """`scores` are other models' files, to fuse with the streams. `weights` has one for each stream and file."""
         shares = scoring.fusion_weights(weights, [*self._streams, *scores])
-        require(0 <= drop <= 1, f"--drop is a probability from 0 to 1, not {drop:g}.")
-        choice = data.Split(split, "--split", [self._spec["test_split"], "val", "test"])
+        require(0 <= drop <= 1, f"`drop=` is a probability from 0 to 1, not {drop:g}.")
+        choice = data.Split(split, "`split=`", [self._spec["test_split"], "val", "test"])
         reader = self._reader(**reading)
         clips = data.read_labelled(path, reader, choice, self.classes).clips
         require_skeleton_used(reader.skeleton, (clip.skeleton for clip in clips), path)
         clips = data.for_model(clips, self.skeleton)
         if not keep_empty:
-            data.refuse_empty(clips, path, "--keep_empty")
+            data.refuse_empty(clips, path, "`keep_empty=`")
         names = [clip.name for clip in clips]
         others = {f"file{n}": read_scores(file, names, self.classes) for n, file in enumerate(scores, 1)}
         own = self.stream_scores(scoring.drop_keypoints(clips, drop) if drop else clips)
@@ -187,7 +190,7 @@ class ActionPredictor(Predictor):
 
     def _reader(self, *, videos: str | None = None, **options: Any) -> datasets.ClipReader:
         needed = needs_video(list(self._streams))
-        require(needed or not videos, "This model takes keypoints alone, so leave out --videos.")
+        require(needed or not videos, "This model takes keypoints alone, so leave out `videos=`.")
         options |= {"videos": (videos or "") if needed else None, "people": self._spec.get("people", 0)}
         return datasets.ClipReader(expected=self.skeleton, **options)
 

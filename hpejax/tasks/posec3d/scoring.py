@@ -56,7 +56,7 @@ def fusion_weights(given: Sequence[float | str], names: Sequence[str]) -> list[f
     except ValueError:
         weights = []
     valid = len(weights) == len(names) and min(weights) >= 0 and 0 < sum(weights) < np.inf
-    require(valid, f"--weights takes a number of 0 or more for each of: {', '.join(names)}.")
+    require(valid, f"`weights=` takes a number of 0 or more for each of: {', '.join(names)}.")
     return weights
 
 
@@ -75,7 +75,7 @@ def _volume_picture(clip: Clip, label: str, streams: Mapping[str, Stream]) -> "F
 def drop_keypoints(clips: Sequence[Clip], probability: float) -> list[Clip]:
     """Each person in each frame loses, with this probability, one joint from the elbows and knees outwards."""
     outer = [joint for limb in clips[0].skeleton.extremities().values() for joint in limb]
-    require(outer, "--drop needs a skeleton with elbows or knees.")
+    require(outer, "`drop=` needs a skeleton with elbows or knees.")
     random, damaged = np.random.default_rng(0), []
     for clip in clips:
         keypoints = clip.keypoints.copy()

@@ -30,17 +30,17 @@ class Start:
     @classmethod
     def of(cls, config: ConfigDict, model: Model | None) -> Self:
         streams = streams_of(config)
-        rgb = store.load_start(config.init_rgb_from, config.method, "--config.init_rgb_from")
+        rgb = store.load_start(config.init_rgb_from, config.method, "`config.init_rgb_from`")
         if streams != ["rgbpose"] or (model and "rgbpose" in model.variables):
-            require(not rgb, "--config.init_rgb_from is for joining two single-path models, with streams=rgbpose.")
+            require(not rgb, "`config.init_rgb_from` is for joining two single-path models, with streams=rgbpose.")
             if model:
                 _log.info("Fine-tuning %s: its streams, networks and joints replace the config's.", config.init_from)
             return cls(model, model, model.spec["streams"] if model else streams)
         rgb = rgb or (model if model and "rgb" in model.variables else None)
         require(
-            not model or "joints" in model.variables, f"--config.init_from={config.init_from} has no joints stream."
+            not model or "joints" in model.variables, f"`config.init_from={config.init_from}` has no joints stream."
         )
-        require(not rgb or "rgb" in rgb.variables, f"--config.init_rgb_from={config.init_rgb_from} has no rgb stream.")
+        require(not rgb or "rgb" in rgb.variables, f"`config.init_rgb_from={config.init_rgb_from}` has no rgb stream.")
         return cls(model, rgb, streams)
 
     @property

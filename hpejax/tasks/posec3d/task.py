@@ -30,8 +30,8 @@ _log = logging.getLogger(__name__)
 
 class PoseConv3DTask:
     def __init__(self, config: ConfigDict, model: Model | None) -> None:
-        require(0 <= config.label_smoothing < 1, "--config.label_smoothing must be at least 0 and under 1.")
-        require(0 < config.augment.least_area <= 1, "--config.augment.least_area must be above 0 and at most 1.")
+        require(0 <= config.label_smoothing < 1, "`config.label_smoothing` must be at least 0 and under 1.")
+        require(0 < config.augment.least_area <= 1, "`config.augment.least_area` must be above 0 and at most 1.")
         self._config = config
         self._start = start = Start.of(config, model)
         (self._train, classes), self._test = data.load(config.data, start.skeleton, needs_video(start.streams))
@@ -90,7 +90,7 @@ class PoseConv3DTask:
     def evaluate(self, model: Model) -> Report:
         if self._test:
             return ActionPredictor(model).score(self._test)
-        _log.info("No --config.data.eval, eval_split or holdout: scoring on the training clips.")
+        _log.info("No `config.data.eval`, eval_split or holdout: scoring on the training clips.")
         return ActionPredictor(model).score(self._train).on_training_data()
 
 
@@ -112,7 +112,7 @@ def _schedule(config: ConfigDict, streams: Sequence[str], clips: int) -> dict[st
     """The streams share `steps` equally. With `epochs`, each passes over the clips that often."""
     if config.epochs:
         return dict.fromkeys(streams, steps_for(config, clips))
-    require(config.steps >= len(streams), "--config.steps must leave a step for each stream. Raise it.")
+    require(config.steps >= len(streams), "`config.steps` must leave a step for each stream. Raise it.")
     return {name: (config.steps + index) // len(streams) for index, name in enumerate(streams)}
 
 

@@ -1,0 +1,5 @@
+"""Flags, help and errors as the user sees them. Only this package and the commands know a flag's name."""
+
+from hpejax.cli.app import FLAGS, MODEL_HELP, ConfigFlags, MethodFlags, run
+
+__all__ = ["FLAGS", "MODEL_HELP", "ConfigFlags", "MethodFlags", "run"]

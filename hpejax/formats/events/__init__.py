@@ -1,0 +1,1 @@
+"""Event recordings: cameras' own files, and tables of events."""

@@ -1,0 +1,1 @@
+"""Others' trained weights and body models."""
