@@ -1,7 +1,6 @@
 """Optimisers and learning-rate schedules, from a config's `optimizer` section."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
 from hpejax.errors import UserError, require, suggestion
-from hpejax.models.backbones import is_frozen
+from hpejax.models.backbones import BackboneSpec, is_frozen
 
 
 def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformation:
@@ -42,7 +41,7 @@ def make_optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformati
     return optax.chain(clip, optimizers[config.name])
 
 
-def make_tuning_optimizer(config: ConfigDict, backbone: Mapping[str, Any], steps: int) -> optax.GradientTransformation:
+def make_tuning_optimizer(config: ConfigDict, backbone: BackboneSpec, steps: int) -> optax.GradientTransformation:
     """`config.optimizer` for a network's head. `config.backbone_optimizer` overrides keys for its `backbone`."""
 
     def part(path: tuple[Any, ...], _: Any) -> str:

@@ -1,21 +1,24 @@
 """The image backbones, by a config's `backbone` section, and their pretrained weights."""
 
 import collections
+import dataclasses
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from flax import linen as nn
 from flax import traverse_util
 from jaxtyping import Array, Float, Num, PyTree
+from msgspec import Meta
 
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.weights.hub import read_tensors
 from hpejax.models.alexnet import AlexNet
 from hpejax.models.resnet import ResNet
 from hpejax.models.vit import ViT
+from hpejax.specs import Count, Depth, DepthOrZero, Positive
 
 MEAN_COLOR = (124, 116, 104)  # ImageNet's, which the pretrained weights expect.
 _MEAN, _DEVIATION = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
@@ -40,56 +43,68 @@ def standardized(images: Num[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
     return (images - _MEAN) / _DEVIATION
 
 
-def make_backbone(spec: Mapping[str, Any], size: tuple[int, int]) -> nn.Module:
-    """The backbone for images of this height and width.
+@dataclasses.dataclass(frozen=True)
+class BackboneSpec:
+    """An image backbone's architecture.
 
-    Keys of `spec`:
-        name: "resnet", "vit", "hybrid" (a ViT with a convolutional stem) or "alexnet".
+    Attributes:
+        name: "hybrid" is a ViT with a convolutional stem.
         width: a multiple of that of ResNet-18, DINOv2-small or AlexNet.
         blocks: how many each layer of a ResNet has. A ViT has their sum.
-        bottleneck: for a ResNet. patch, frozen: for a ViT.
+        bottleneck: for a ResNet.
+        patch, frozen: for a ViT, the side of a patch and the blocks that are not trained.
     """
-    name, width, blocks = spec["name"], spec["width"], tuple(spec["blocks"])
-    require(width > 0 and min(blocks, default=0) > 0, "`config.backbone.width` and .blocks must be positive.")
+
+    name: Literal["resnet", "vit", "hybrid", "alexnet"]
+    width: Positive
+    blocks: Annotated[tuple[Depth, ...], Meta(min_length=1, max_length=8)]
+    bottleneck: bool = False
+    patch: Count = 14
+    frozen: DepthOrZero = 0
+
+
+def make_backbone(spec: BackboneSpec, size: tuple[int, int]) -> nn.Module:
+    """The backbone for images of this height and width."""
+    name, width, blocks = spec.name, spec.width, spec.blocks
     if name == "resnet":
-        return ResNet(blocks, spec["bottleneck"], width)
+        return ResNet(blocks, spec.bottleneck, width)
     if name == "alexnet":
         require(min(size) >= _SMALLEST_FOR_ALEXNET, f"AlexNet needs {_SMALLEST_FOR_ALEXNET} pixels a side or more.")
         return AlexNet(width)
     if name in ("vit", "hybrid"):
-        patch = spec["patch"]
+        patch = spec.patch
         require(name == "vit" or not patch % 2, "`config.backbone.patch` of a hybrid must be even.")
         require(patch > 0 and not np.mod(size, patch).any(), f"The ViT needs sides that divide by {patch}, not {size}.")
-        require(0 <= spec["frozen"] <= sum(blocks), f"`config.backbone.frozen` must be from 0 to {sum(blocks)}.")
-        return ViT(sum(blocks), round(384 * width), patch, spec["frozen"], stem=name == "hybrid")
+        require(0 <= spec.frozen <= sum(blocks), f"`config.backbone.frozen` must be from 0 to {sum(blocks)}.")
+        return ViT(sum(blocks), round(384 * width), patch, spec.frozen, stem=name == "hybrid")
     raise UserError(f"No backbone is named {name}. Choose from: resnet, vit, hybrid, alexnet.")
 
 
-def load_pretrained(spec: Mapping[str, Any], size: tuple[int, int]) -> tuple[dict[str, Any], PyTree]:
-    """The spec as the file that its `weights` names has it, and that backbone's variables.
+def load_pretrained(weights: str, spec: BackboneSpec, size: tuple[int, int]) -> tuple[BackboneSpec, PyTree]:
+    """The spec as the file that `weights` names has it, and that backbone's variables.
 
     The file is a ResNet of timm or torchvision, or a DINOv2 of Transformers. If the spec names the same kind of
     backbone, its `blocks` may leave out the last layers of a ResNet or the last blocks of a ViT.
     """
-    tensors = {name: np.asarray(tensor, np.float32) for name, tensor in read_tensors(spec["weights"]).items()}
-    with reading(spec["weights"], "a backbone"):
+    tensors = {name: np.asarray(tensor, np.float32) for name, tensor in read_tensors(weights).items()}
+    with reading(weights, "a backbone"):
         return from_tensors(spec, tensors, size)
 
 
-def from_tensors(spec: Mapping[str, Any], tensors: Tensors, size: tuple[int, int]) -> tuple[dict[str, Any], PyTree]:
+def from_tensors(spec: BackboneSpec, tensors: Tensors, size: tuple[int, int]) -> tuple[BackboneSpec, PyTree]:
     if "layer1.0.conv1.weight" in tensors:
-        found, arrays = _resnet(tensors, len(spec["blocks"]) if spec["name"] == "resnet" else None)
+        found, arrays = _resnet(tensors, len(spec.blocks) if spec.name == "resnet" else None)
     else:
         require("encoder.layer.0.layer_scale1.lambda1" in tensors, "it is neither a timm ResNet nor DINOv2.")
-        found, arrays = _vit(tensors, sum(spec["blocks"]) if spec["name"] == "vit" else None, size)
-    return {**spec, **found}, traverse_util.unflatten_dict(arrays, sep="/")
+        found, arrays = _vit(tensors, sum(spec.blocks) if spec.name == "vit" else None, size)
+    return dataclasses.replace(spec, **found), traverse_util.unflatten_dict(arrays, sep="/")
 
 
-def is_frozen(spec: Mapping[str, Any], module: str) -> bool:
+def is_frozen(spec: BackboneSpec, module: str) -> bool:
     """Whether training leaves this submodule or parameter of the backbone as it is."""
-    if spec["name"] not in ("vit", "hybrid") or not spec["frozen"] or module == "norm":
+    if spec.name not in ("vit", "hybrid") or not spec.frozen or module == "norm":
         return False
-    return not module.startswith("block") or int(module.removeprefix("block")) < spec["frozen"]
+    return not module.startswith("block") or int(module.removeprefix("block")) < spec.frozen
 
 
 def _resnet(tensors: Tensors, layers: int | None) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -108,7 +123,7 @@ def _resnet(tensors: Tensors, layers: int | None) -> tuple[dict[str, Any], dict[
         arrays |= {f"batch_stats/{path}/bn/{key}": tensors[f"{norm}.running_{key}"] for key in ("mean", "var")}
     width, bottleneck = len(tensors["conv1.weight"]) / 64, "layer1.0.conv3.weight" in tensors
     counts = [blocks[layer] for layer in sorted(blocks) if layer]
-    return {"name": "resnet", "width": width, "blocks": counts, "bottleneck": bottleneck}, arrays
+    return {"name": "resnet", "width": width, "blocks": tuple(counts), "bottleneck": bottleneck}, arrays
 
 
 def _vit(tensors: Tensors, most: int | None, size: tuple[int, int]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -131,7 +146,7 @@ def _vit(tensors: Tensors, most: int | None, size: tuple[int, int]) -> tuple[dic
         weight = tensors[f"{theirs}.weight"]
         arrays[f"{ours}/kernel" if weight.ndim > 1 else f"{ours}/scale"] = weight.T
         arrays[f"{ours}/bias"] = tensors[f"{theirs}.bias"]
-    found = {"name": "vit", "width": width / 384, "blocks": [depth], "patch": patch}
+    found = {"name": "vit", "width": width / 384, "blocks": (depth,), "patch": patch}
     return found, {f"params/{name}": array for name, array in arrays.items()}
 
 

@@ -2,9 +2,9 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -100,10 +100,8 @@ def map_rows(function: Callable[..., PyTree], *arrays: Any, per_device: int) -> 
     )
 
 
-def dtype_of(section: Mapping[str, Any]) -> np.dtype:
+def dtype_of(name: Literal["float32", "bfloat16", "auto"]) -> np.dtype:
     """With "auto", bfloat16 where the hardware multiplies it. A CPU that emulates it is slower than in float32."""
-    name = section.get("dtype", "float32")  # Some stored models have none.
-    require(name in ("float32", "bfloat16", "auto"), f"`config.model.dtype` is float32, bfloat16 or auto, not {name}.")
     if name == "auto":
         cpu = Path("/proc/cpuinfo")
         native = jax.default_backend() != "cpu" or (cpu.exists() and "bf16" in cpu.read_text())

@@ -42,7 +42,7 @@ class Networks:
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
-        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_of(spec["lifter"])
+        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_of(spec["lifter"]["dtype"])
         fields = (field.name for field in dataclasses.fields(Lifter))
         options = {name: spec["lifter"][name] for name in fields if name not in ("skeleton", "dtype", "parent", "name")}
         lifter = Lifter(skeleton, dtype=dtype, **options)

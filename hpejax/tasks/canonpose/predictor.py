@@ -110,11 +110,12 @@ class LiftingPredictor(Predictor):
         result = self.lift(inputs, **options)
         save(result, output)
         rows, views, joints, _ = result.joints_3d.shape
+        height = options.get("height", multiview.DEFAULT_HEIGHT)
         gaps = np.isnan(result.joints_3d).all(axis=(1, 2, 3)).sum()
         _log.info(
             "Wrote %s: %d frames (%d with nobody) at %g fps%s, %d joints, %s, for a person of %g m.",
             output, rows, gaps, result.fps, "" if result.source.fps else " (assumed: see `fps=`)", joints,
-            f"{views} views fused" if result.fused else "each view alone", options.get("height", multiview.DEFAULT_HEIGHT),
+            f"{views} views fused" if result.fused else "each view alone", height,
         )  # fmt: skip
         if result.fused and result.world is None:
             _log.info("The cameras seem to move, so the motion is root-centred and has no floor.")

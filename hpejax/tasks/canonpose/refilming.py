@@ -39,7 +39,7 @@ def reconstruct(
     """Fuses the views of each instant, and turns each pose so that its trunk lies as the mean pose's does."""
 
     @jax.jit
-    def fuse(variables: PyTree, keypoints: Array) -> capture.FusedInstants:
+    def fuse(variables: PyTree, keypoints: Array) -> multiview.FusedInstants:
         lifted = networks.lift_once(variables, keypoints)
         pose = multiview.mean_pose(lifted.pose, jnp.any(keypoints[..., 2] > 0, axis=-1))
         return multiview.fuse_instants(keypoints, pose, lifted.rotation, lifted.inverse_distance)
