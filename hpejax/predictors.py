@@ -12,6 +12,7 @@ from flax import traverse_util
 from jaxtyping import PRNGKeyArray, PyTree
 
 from hpejax.errors import require
+from hpejax.formats.outputs import require_outside
 from hpejax.inputs import protected
 from hpejax.protocols import Report, Signature
 from hpejax.runtime import devices
@@ -81,11 +82,7 @@ class Predictor(abc.ABC):
         with protected([*paths, *named, *self._model.files]):
             for target in outputs:
                 require_no_input(target)
-                for path in paths:
-                    require(
-                        not f"{resolved(target)}/".startswith(f"{resolved(path)}/"),
-                        f"{target} would write over or into the input {path}. Choose another place.",
-                    )
+                require_outside(target, paths)
             self._predict(paths, outputs[0], **options)
 
     @abc.abstractmethod

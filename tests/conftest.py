@@ -12,8 +12,8 @@ import pytest
 from etils import epath
 
 import hpejax
-from hpejax import datasets, exporting, synthetic
-from hpejax.structures import Poses
+from hpejax import datasets, exporting, geometry, synthetic
+from hpejax.structures import Camera, CameraRig, Poses
 
 ROOT = Path(__file__).parent.parent
 
@@ -198,3 +198,31 @@ def write_video():
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def ring():
+    """Four known cameras around the origin, each with its own focal length."""
+
+    def ring(**intrinsics):
+        cameras = []
+        for view, azimuth in enumerate((0.0, 1.4, 3.0, 4.5)):
+            eye = np.array([5 * np.sin(azimuth), 1.2 + 0.3 * view, 5 * np.cos(azimuth)])
+            rotation = np.asarray(geometry.look_at(eye, np.array([0.0, 1.0, 0.0])), float)
+            pose = {"rotation": tuple(map(tuple, rotation)), "translation": tuple(-rotation @ eye)}
+            cameras.append(Camera((1920, 1080), 1200.0 + 100 * view, **intrinsics, **pose))
+        return CameraRig.of_cameras(cameras)
+
+    return ring
+
+
+@pytest.fixture(scope="session")
+def shoot():
+    """The keypoints (T, V, J, 3) of world joints, with so many pixels of noise."""
+
+    def shoot(rig, world, noise=1.0):
+        pixels = rig.project(world)
+        pixels += np.random.default_rng(0).normal(0, noise, pixels.shape)
+        return np.concatenate([pixels, np.ones_like(pixels[..., :1])], axis=-1, dtype=np.float32)
+
+    return shoot

@@ -1,4 +1,4 @@
-"""From the files of a take's cameras to one person's synchronised poses."""
+"""Takes: the files of cameras that filmed at the same time, read as synchronised poses."""
 
 import dataclasses
 import functools
@@ -8,24 +8,24 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Float
 
 from hpejax import formats, skeletons
-from hpejax.errors import UserError, reading, require
+from hpejax.errors import reading, require
+from hpejax.formats.keypoints.naming import require_skeleton_used
+from hpejax.formats.keypoints.poses_file import in_pixels
 from hpejax.formats.sizes import Sizes, parse_sizes, size_of_each
-from hpejax.formats.timing import MAX_FPS, frame_range, steady_frames
-from hpejax.multiview import epipolar
-from hpejax.runtime.files import PathLike
+from hpejax.formats.timing import DEFAULT_FPS, MAX_FPS, frame_range, steady_frames
+from hpejax.multiview import association, epipolar
+from hpejax.runtime.files import PathLike, one_or_many
 from hpejax.skeletons import Skeleton
-from hpejax.structures import Detections, Poses
-from hpejax.tracking.people import Person, find_people, in_view
+from hpejax.structures import CameraRig, Detections, Poses
+from hpejax.tracking import Person, find_people
 
 _log = logging.getLogger(__name__)
 
 File = TypeVar("File", bound=Poses | Detections)
 
 _CANDIDATES = 3  # The most prominent people of each camera.
-_CURE_MISMATCH = "Check the take, `skeleton=` and `fps=`. Leave it out, or give `sync=False` to use it as it is."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,53 +45,53 @@ class ReadOptions:
     sync: bool = True
 
 
-class _Camera(NamedTuple):
-    name: str
-    people: list[Person]  # At the take's frame rate.
-    start: int  # The number of their first frame.
+class CameraTake(NamedTuple):
+    """A take's poses, at the frame rate and under the frame numbers of its first camera.
+
+    Attributes:
+        cameras: their names, image sizes and time offsets. They are not calibrated.
+        first_frame, last_frame: of the first camera's whole recording, of which the poses may be a part.
+    """
+
+    poses: Poses
+    cameras: CameraRig
+    first_frame: int
+    last_frame: int
+
+    @property
+    def name(self) -> str:
+        return self.cameras.names[0]
+
+
+def open_take(
+    inputs: PathLike | Sequence[PathLike] | Poses,
+    *,
+    skeleton: str | None = None,
+    image_size: Sizes | None = None,
+    fps: Sequence[float] = (),
+    sync: bool | None = None,
+) -> CameraTake:
+    """One take as a user gives it, with every option either acting or refused. See `ReadOptions`.
+
+    Args:
+        inputs: a file or folder for each camera, a folder of those, a file that holds all the views, or poses.
+    """
+    options = ReadOptions(skeleton, image_size, fps, sync is not False)
+    if isinstance(inputs, Poses):
+        take = _of_one_file("the poses", _at_rates([in_pixels(inputs, image_size)], fps)[0], options)
+    else:
+        take = _read(one_or_many(inputs), options)
+    require_skeleton_used(skeleton, [take.poses.skeleton], take.name)
+    require(
+        not sync or len(set(take.cameras.names)) == take.poses.views,
+        f"{take.name}: the views of one file are synchronised already. Leave out `sync=`, or give a file for each.",
+    )
+    return take
 
 
 def read_take(paths: Sequence[PathLike], options: ReadOptions) -> Poses:
-    """Reads one file or folder for each camera, a folder of those, or a file that holds all the views.
-
-    The result has the frame rate and the frame numbers of the first camera.
-    """
-    require(paths, "Give at least one input.")
-    if len(paths) == 1 and not formats.is_one_camera(paths[0]):
-        paths = formats.entries(paths[0]) or paths
-    names = [os.fspath(path) for path in paths]
-    require(len(set(names)) == len(names), f"{max(names, key=names.count)} is given twice. Give each camera once.")
-    # One file may hold several views, and then takes a size for each.
-    sizes: Sequence[Sizes | None] = size_of_each(options.image_size, len(names)) if names[1:] else [options.image_size]
-    files = [
-        formats.read_keypoints(name, skeleton=options.skeleton, image_size=size)
-        for name, size in zip(names, sizes, strict=True)
-    ]
-    files = at_rates(files, options.fps)
-    if len(files) == 1:
-        (file,) = files
-        if isinstance(file, Poses):
-            return file
-        keypoints = _people(names[0], file)[0].keypoints
-        clip = file.frames if file.layout == "stills" else None
-        return Poses(keypoints[:, None], file.skeleton, clip=clip, frame=file.frames, fps=file.fps, time=file.time)
-
-    skeleton = functools.reduce(Skeleton.joined, (file.skeleton for file in files))
-    fps = next(filter(None, (file.fps for file in files)), None)
-    cameras = [_camera(name, _one_camera(name, file), skeleton, fps) for name, file in zip(names, files, strict=True)]
-    return _overlap(cameras, _associate(cameras, options.sync), skeleton, fps)
-
-
-def at_rates(files: Sequence[File], fps: Sequence[float]) -> list[File]:
-    """The files at the frame rates that the user states, which take the place of their own rates and times."""
-    require(
-        len(fps) in (0, 1, len(files)) and all(1 / MAX_FPS < rate < MAX_FPS for rate in fps),
-        f"`fps=` takes one positive frame rate, or one for each of the {len(files)} inputs.",
-    )
-    if not fps:
-        return list(files)
-    rates = np.resize(fps, len(files)).tolist()
-    return [dataclasses.replace(file, fps=rate, time=None) for file, rate in zip(files, rates, strict=True)]
+    """The poses of one take among many, for which `options.skeleton` may not be meant."""
+    return _read(paths, options).poses
 
 
 def read_takes(path: PathLike, options: ReadOptions) -> Poses:
@@ -114,19 +114,79 @@ def _has_views(path: PathLike, options: ReadOptions) -> bool:
     return isinstance(file, Poses) and file.views > 1
 
 
+def _read(paths: Sequence[PathLike], options: ReadOptions) -> CameraTake:
+    require(paths, "Give at least one input.")
+    if len(paths) == 1 and not formats.is_one_camera(paths[0]):
+        paths = formats.entries(paths[0]) or paths
+    names = [os.fspath(path) for path in paths]
+    require(len(set(names)) == len(names), f"{max(names, key=names.count)} is given twice. Give each camera once.")
+    # One file may hold several views, and then takes a size for each.
+    sizes: Sequence[Sizes | None] = size_of_each(options.image_size, len(names)) if names[1:] else [options.image_size]
+    files = [
+        formats.read_keypoints(name, skeleton=options.skeleton, image_size=size)
+        for name, size in zip(names, sizes, strict=True)
+    ]
+    files = _at_rates(files, options.fps)
+    if len(files) == 1:
+        return _of_one_file(names[0], files[0], options)
+
+    skeleton = functools.reduce(Skeleton.joined, (file.skeleton for file in files))
+    fps = next(filter(None, (file.fps for file in files)), None)
+    views = [_view(name, _one_camera(name, file), skeleton, fps) for name, file in zip(names, files, strict=True)]
+    matches = association.associate(views, sync=options.sync)
+    rows, keypoints = association.synchronized(matches)
+    require(len(rows), f"{', '.join(names)}: no moment is in all of these recordings.")
+    first = views[0]
+    for view, match in zip(views, matches, strict=True):
+        if shift := first.start - view.start - match.lag:
+            _log.info("%s: shifted by %+.1f frames to match %s.", view.name, shift, first.name)
+    is_static = all(epipolar.looks_static(keypoints[:, 0], keypoints[:, view]) for view in range(1, len(views)))
+    rig = np.zeros(len(rows), int) if is_static else None
+    poses = Poses(keypoints, skeleton, frame=rows + first.start, rig=rig, fps=fps)
+    offsets = (0 - np.array([match.lag for match in matches])) / (fps or DEFAULT_FPS)
+    cameras = dataclasses.replace(_cameras(names, options), time_offset=offsets)
+    return CameraTake(poses, cameras, first.start, first.start + len(first.people[0].keypoints) - 1)
+
+
+def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> CameraTake:
+    if isinstance(file, Detections):
+        keypoints = _people(name, file)[0].keypoints
+        clip = file.frames if file.layout == "stills" else None
+        file = Poses(keypoints[:, None], file.skeleton, clip=clip, frame=file.frames, fps=file.fps, time=file.time)
+    frames = file.frame_numbers()
+    return CameraTake(file, _cameras([name] * file.views, options), int(frames.min()), int(frames.max()))
+
+
+def _cameras(names: Sequence[str], options: ReadOptions) -> CameraRig:
+    sizes = np.array([size or (np.nan, np.nan) for size in size_of_each(options.image_size, len(names))], float)
+    return dataclasses.replace(CameraRig.uncalibrated(len(names)), names=tuple(names), size=sizes)
+
+
+def _at_rates(files: Sequence[File], fps: Sequence[float]) -> list[File]:
+    """The files at the frame rates that the user states, which take the place of their own rates and times."""
+    require(
+        len(fps) in (0, 1, len(files)) and all(1 / MAX_FPS < rate < MAX_FPS for rate in fps),
+        f"`fps=` takes one positive frame rate, or one for each of the {len(files)} inputs.",
+    )
+    if not fps:
+        return list(files)
+    rates = np.resize(fps, len(files)).tolist()
+    return [dataclasses.replace(file, fps=rate, time=None) for file, rate in zip(files, rates, strict=True)]
+
+
 def _one_camera(name: str, file: Poses | Detections) -> Detections:
     if isinstance(file, Poses):
         require(
             file.views == 1 and len(file.groups("clip")) == 1,
             f"{name}: it holds several views or clips, so it must be the only input.",
         )
-        rows = file.groups()[0]
-        frame = np.arange(len(file)) if file.frame is None else file.frame[rows].astype(int)
+        frame = file.frame_numbers()
+        rows = np.argsort(frame, kind="stable")
         layout = "track" if len(file.groups("person")) == 1 else "video"
         with reading(name, "one camera's keypoints"):
             frames = frame_range(frame)
-        time = None if file.time is None else np.interp(frames, frame, file.time[rows])
-        file = Detections(file.keypoints[rows, 0], file.skeleton, frames, frame, layout, file.fps, time)
+        time = None if file.time is None else np.interp(frames, frame[rows], file.time[rows])
+        file = Detections(file.keypoints[rows, 0], file.skeleton, frames, frame[rows], layout, file.fps, time)
     require(file.layout != "stills", f"{name}: it holds unrelated images, so it must be the only input.")
     return file
 
@@ -137,7 +197,7 @@ def _people(name: str, detections: Detections) -> list[Person]:
     return people
 
 
-def _camera(name: str, detections: Detections, skeleton: Skeleton, fps: float | None) -> _Camera:
+def _view(name: str, detections: Detections, skeleton: Skeleton, fps: float | None) -> association.View:
     """At the take's frame rate, which is also that of a camera that has none."""
     time = detections.frames / (detections.fps or fps or 1) if detections.time is None else detections.time
     with reading(name, "one camera's keypoints"):
@@ -145,77 +205,5 @@ def _camera(name: str, detections: Detections, skeleton: Skeleton, fps: float | 
     people = []
     for keypoints, prominence in _people(name, detections)[:_CANDIDATES]:
         mapped = skeletons.map_keypoints(keypoints, detections.skeleton, skeleton)
-        people.append(Person(resample(mapped, rows), prominence))
-    return _Camera(name, people, int(frames[0]) if len(frames) else 0)
-
-
-def resample(track: Float[np.ndarray, "T J 3"], times: Float[np.ndarray, " N"]) -> Float[np.ndarray, "N J 3"]:
-    """The track at fractional frames. A joint is missing wherever a frame that it would be made from lacks it."""
-    times = np.clip(np.round(times, 4), 0, len(track) - 1)
-    before, after = track[np.floor(times).astype(int)], track[np.ceil(times).astype(int)]
-    blended = before + (after - before) * (times % 1).astype(np.float32)[:, None, None]
-    return np.where((before[..., 2:] > 0) & (after[..., 2:] > 0), blended, 0)
-
-
-def _associate(cameras: Sequence[_Camera], sync: bool) -> list[tuple[Person, float]]:
-    """The person whom all the cameras see, in each of them, with the lag of its track behind the first's."""
-    for camera in cameras if sync else ():
-        seen = np.count_nonzero(in_view(camera.people[0].keypoints))
-        require(
-            seen >= epipolar.MIN_FRAMES,
-            f"{camera.name}: the person is in only {seen} frames, and {epipolar.MIN_FRAMES} are needed to "
-            "synchronise it. Leave it out, or give `sync=False` if the cameras are synchronised already.",
-        )
-
-    def match(anchor: Person, camera: _Camera) -> tuple[Person, float] | None:
-        given_lag = 0 if sync else cameras[0].start - camera.start
-        found = []
-        for person in camera.people:
-            if sync:
-                fit = epipolar.agreement(anchor.keypoints, person.keypoints)
-            else:
-                fit = epipolar.agreement(
-                    anchor.keypoints[max(-given_lag, 0) :], person.keypoints[max(given_lag, 0) :], search=False
-                )
-            if fit is None and not sync:
-                return person, given_lag  # Too short to judge, and the user vouches for it.
-            if fit and fit.same_person:
-                found.append((fit.error * fit.contrast, person, fit.lag + given_lag))
-        if not found and not sync:
-            _log.warning("%s may not see the same person at the same time as %s.", camera.name, cameras[0].name)
-            return camera.people[0], given_lag
-        return min(found, key=lambda option: option[0])[1:] if found else None
-
-    anchors = cameras[0].people if sync else cameras[0].people[:1]
-    options = [[(anchor, 0.0), *(match(anchor, camera) for camera in cameras[1:])] for anchor in anchors]
-    # The person whom the most cameras see; of several, the one who is most prominent on the whole.
-    best = max(
-        options,
-        key=lambda option: sum(
-            len(cameras) + found[0].prominence / camera.people[0].prominence
-            for found, camera in zip(option, cameras, strict=True)
-            if found
-        ),
-    )
-    strangers = [camera.name for found, camera in zip(best, cameras, strict=True) if not found]
-    if len(strangers) == len(cameras) - 1 > 1 and match(cameras[1].people[0], cameras[2]):
-        raise UserError(f"{cameras[0].name}: it does not see the same person as the other cameras. {_CURE_MISMATCH}")
-    require(
-        not strangers, f"{', '.join(strangers)}: it does not see the same person as {cameras[0].name}. {_CURE_MISMATCH}"
-    )
-    return list(filter(None, best))
-
-
-def _overlap(
-    cameras: Sequence[_Camera], matches: Sequence[tuple[Person, float]], skeleton: Skeleton, fps: float | None
-) -> Poses:
-    """The frames that every camera recorded."""
-    first = max(np.ceil(-lag) for _, lag in matches)
-    frames = np.arange(first, min(len(person.keypoints) - 1 - lag for person, lag in matches) + 1e-6)
-    require(len(frames), f"{', '.join(camera.name for camera in cameras)}: no moment is in all of these recordings.")
-    for camera, (_, lag) in zip(cameras, matches, strict=True):
-        if offset := camera.start + lag - cameras[0].start:
-            _log.info("%s: shifted by %+.1f frames to match %s.", camera.name, -offset, cameras[0].name)
-    views = [resample(person.keypoints, frames + lag) for person, lag in matches]
-    rig = np.zeros(len(frames), int) if all(epipolar.looks_static(views[0], view) for view in views[1:]) else None
-    return Poses(np.stack(views, axis=1), skeleton, frame=frames.astype(int) + cameras[0].start, rig=rig, fps=fps)
+        people.append(Person(association.resample(mapped, rows), prominence))
+    return association.View(name, people, int(frames[0]) if len(frames) else 0)

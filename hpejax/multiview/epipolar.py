@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import fft
 
+from hpejax.geometry.robust import reweighted
 from hpejax.tracking.people import center_and_radius
 
 Track = Float[np.ndarray, "T J 3"]
@@ -17,7 +18,14 @@ Track = Float[np.ndarray, "T J 3"]
 MIN_FRAMES = 15
 _MIN_JOINTS = 6
 _SAMPLE_FRAMES = 240
-_LARGEST_ERROR = 0.25
+_MAX_ERROR = 0.25
+_STATIC_OUTLIER_SCALES = (0.05,) * 5
+_MOVING_OUTLIER_SCALES = (0.1,) * 2
+# Two tracks are one person if the error is as low as a detector's own, or low and also far lower than at wrong lags.
+_SAME_PERSON_ERROR = 0.036
+_SAME_PERSON_CONTRASTED_ERROR = 0.028
+_WRONG_LAG_QUANTILES = (0, 0.13, 0.29, 0.71, 0.87, 1)  # Uneven, so that a periodic motion cannot match them all.
+_CHANCE_GAIN = 1.2  # Over the root of the frames compared.
 _CANDIDATES = 6
 # A lag is removed only if it lowers the error by this share, or by what chance could in a short take.
 _CLEAR_GAIN = 0.08
@@ -26,14 +34,14 @@ _FRACTION_GAIN = 0.025  # Likewise for a fraction of a frame, which costs an int
 _STATIC_RATIO = 1.4
 
 
-class Agreement(NamedTuple):
+class TimeOffset(NamedTuple):
     lag: float  # The second track's frame t + lag shows the first's frame t.
     error: float
     contrast: float  # The error over that at wrong lags: low for one moving person, near 1 for two people.
 
     @property
     def same_person(self) -> bool:
-        return self.error * self.contrast < 0.028 or self.error < 0.036
+        return self.error * self.contrast < _SAME_PERSON_CONTRASTED_ERROR or self.error < _SAME_PERSON_ERROR
 
 
 def looks_static(first: Track, second: Track) -> bool:
@@ -42,7 +50,7 @@ def looks_static(first: Track, second: Track) -> bool:
     return pair is not None and _static_error(*pair) < _STATIC_RATIO * _moving_error(*pair)
 
 
-def agreement(first: Track, second: Track, *, search: bool = True) -> Agreement | None:
+def estimate_time_offset(first: Track, second: Track, *, search: bool = True) -> TimeOffset | None:
     """The constant lag that fits best, if `search`. None if the tracks share too few frames at any lag.
 
     The tracks must overlap for at least half of the shorter one.
@@ -63,8 +71,8 @@ def agreement(first: Track, second: Track, *, search: bool = True) -> Agreement 
     lag = float(best[kind][1])
     if search:
         lag = _refine(lambda lag, frames: error(kind, lag, frames), best[kind][1], first, second)
-    wrong = [error(kind, int(lag)) for lag in np.quantile(lags, [0, 0.13, 0.29, 0.71, 0.87, 1], method="nearest")]
-    return Agreement(lag, error("moving", round(lag)), best[kind][0] / max(float(np.median(wrong)), 1e-9))
+    wrong = [error(kind, int(lag)) for lag in np.quantile(lags, _WRONG_LAG_QUANTILES, method="nearest")]
+    return TimeOffset(lag, error("moving", round(lag)), best[kind][0] / max(float(np.median(wrong)), 1e-9))
 
 
 def _refine(error: Callable[[int, np.ndarray], float], lag: int, first: Track, second: Track) -> float:
@@ -82,12 +90,13 @@ def _refine(error: Callable[[int, np.ndarray], float], lag: int, first: Track, s
     if not np.isfinite(before + here + after) or here > min(before, after):
         return float(lag)
     # Noise and the error from a wrong lag add in squares, so the squares lie on a parabola.
-    slope, curvature = (after**2 - before**2) / 2, max(before**2 - 2 * here**2 + after**2, 1e-12)
+    slope = (after**2 - before**2) / 2
+    curvature = max(before**2 - 2 * here**2 + after**2, 1e-12)
     fraction = -slope / curvature
     remaining = np.sqrt(max(here**2 - slope**2 / (2 * curvature), 0)) / max(here, 1e-9)
     unshifted, shifted = compare(0, lag)
     compared = min(len(first), len(second) - max(lag, 0)) + min(lag, 0)
-    clear = 1 - max(_CLEAR_GAIN, 1.2 / np.sqrt(max(compared, 1)))
+    clear = 1 - max(_CLEAR_GAIN, _CHANCE_GAIN / np.sqrt(max(compared, 1)))
     if lag and np.isfinite(unshifted) and shifted * remaining > clear * unshifted:
         return 0.0
     return lag + (fraction if remaining < 1 - _FRACTION_GAIN else 0.0)
@@ -107,7 +116,8 @@ def _shared(first: Track, second: Track, lag: int, frames: np.ndarray | None = N
 def _normalized(track: Track, *, each_frame: bool) -> Track:
     center, radius = center_and_radius(track)
     if not each_frame:
-        center, radius = np.median(center[radius > 0], axis=0)[None], np.median(radius[radius > 0])[None]
+        center = np.median(center[radius > 0], axis=0)[None]
+        radius = np.median(radius[radius > 0])[None]
     points = (track[..., :2] - center[:, None]) / np.maximum(radius, 1e-9)[:, None, None]
     return np.concatenate([points, track[..., 2:]], axis=-1, dtype=float)
 
@@ -117,25 +127,30 @@ def _static_error(first: Track, second: Track) -> float:
     confidence = (first[..., 2] * second[..., 2]).ravel()
     one, other = (np.pad(x[..., :2].reshape(-1, 2), ((0, 0), (0, 1)), constant_values=1) for x in (first, second))
     design = (other[:, :, None] * one[:, None]).reshape(-1, 9)
-    weights = confidence
-    for _ in range(5):
+
+    def eight_point(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         matrix = np.linalg.eigh(design.T @ (design * weights[:, None]))[1][:, 0].reshape(3, 3)
-        slope = np.sum((one @ matrix[:2].T) ** 2 + (other @ matrix[:, :2]) ** 2, axis=-1) + 1e-9
-        distance = np.abs(design @ matrix.ravel()) / np.sqrt(slope)
-        weights = confidence / (slope + 0.1 * slope.mean()) / (1 + (distance / 0.05) ** 2)
-    return float(np.average(np.minimum(distance, _LARGEST_ERROR), weights=confidence))
+        gradient = np.sum((one @ matrix[:2].T) ** 2 + (other @ matrix[:, :2]) ** 2, axis=-1) + 1e-9
+        distance = np.abs(design @ matrix.ravel()) / np.sqrt(gradient)
+        return distance, distance, confidence / (gradient + 0.1 * gradient.mean())
+
+    distance, _ = reweighted(eight_point, confidence, _STATIC_OUTLIER_SCALES)
+    return float(np.average(np.minimum(distance, _MAX_ERROR), weights=confidence))
 
 
 def _moving_error(first: Track, second: Track) -> float:
     """The distance from the plane on which two weak-perspective views of each frame must lie."""
     confidence = first[..., 2] * second[..., 2]
     points = np.concatenate([first[..., :2], second[..., :2]], axis=-1)
-    weights = confidence[..., None]
-    for _ in range(2):
+    precision = confidence[..., None]
+
+    def fit_plane(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         centered = points - np.sum(points * weights, axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
         distance = np.abs(centered @ np.linalg.eigh(centered.mT @ (centered * weights))[1][..., :1])
-        weights = confidence[..., None] / (1 + (distance / 0.1) ** 2)
-    return float(np.average(np.minimum(distance[..., 0], _LARGEST_ERROR), weights=confidence))
+        return distance, distance, precision
+
+    distance, _ = reweighted(fit_plane, precision, _MOVING_OUTLIER_SCALES)
+    return float(np.average(np.minimum(distance[..., 0], _MAX_ERROR), weights=confidence))
 
 
 def _all_lags(first: Track, second: Track) -> tuple[np.ndarray, list[np.ndarray]]:

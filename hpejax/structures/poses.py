@@ -52,7 +52,8 @@ class Poses:
         takes = [take.with_skeleton(skeleton) for take in takes]
 
         def renumbered(*labels: str) -> np.ndarray:
-            numbers, fresh = [np.zeros(len(take), int) for take in takes], itertools.count()
+            numbers = [np.zeros(len(take), int) for take in takes]
+            fresh = itertools.count()
             for take, part in zip(takes, numbers, strict=True):
                 for rows in take.groups(*labels):
                     part[rows] = next(fresh)
@@ -69,10 +70,8 @@ class Poses:
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
         """Sets of one skeleton, row after row, with what all of them know. Views that one lacks are empty."""
-        views, known = (
-            max(part.views for part in parts),
-            [part._known("keypoints", *GROUND_TRUTHS, *ROW_LABELS) for part in parts],
-        )
+        views = max(part.views for part in parts)
+        known = [part._known("keypoints", *GROUND_TRUTHS, *ROW_LABELS) for part in parts]
 
         def padded(name: str, array: np.ndarray) -> np.ndarray:
             if name in ROW_LABELS:
@@ -106,6 +105,15 @@ class Poses:
         order = np.lexsort([np.arange(len(self)) if self.frame is None else self.frame, *keys])
         changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0) if keys else []
         return np.split(order, np.flatnonzero(changes) + 1)
+
+    def frame_numbers(self) -> Int[np.ndarray, " N"]:
+        """Each row's frame. Without `frame`, each person's rows in a clip follow one another."""
+        if self.frame is not None:
+            return self.frame.astype(int)
+        frame = np.zeros(len(self), int)
+        for rows in self.groups("clip", "person"):
+            frame[rows] = np.arange(len(rows))
+        return frame
 
     def select(self, rows: Any = slice(None), views: Any = slice(None)) -> Self:
         """Some of the rows and views, by any NumPy index that keeps the axis."""

@@ -3,29 +3,21 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.optimize import linear_sum_assignment
 
-from hpejax.structures import Detections
+from hpejax.structures import Detections, Poses
 from hpejax.tracking.tracker import Track, Tracker
 
 # Distances are in body radii, the RMS distance of a person's keypoints from their centre: about 0.4 m.
-_LARGEST_STEP = 1.2
-_LONGEST_GAP = 12  # Frames.
-_LARGEST_SIZE_RATIO = 1.6
+_MAX_STEP = 1.2
+_MAX_GAP = 12  # Frames.
+_MAX_ABSENCE = 120  # Frames after which a person's last place says nothing.
+_MAX_SIZE_RATIO = 1.6
 _MAX_PEOPLE = 8
 _COST_PER_MISSED_FRAME = 0.02  # Among equals, the track that was seen last goes on.
-
-
-def owners(cost: Float[np.ndarray, "N K"], tracks: Sequence[int], limit: float) -> list[int | None]:
-    """Each row's track in the cheapest matching, or None if that costs `limit` or more."""
-    pairs = zip(*linear_sum_assignment(np.minimum(cost, limit)), strict=True)
-    found = {row: tracks[column] for row, column in pairs if cost[row, column] < limit}
-    return [found.get(row) for row in range(len(cost))]
 
 
 class Person(NamedTuple):
@@ -46,13 +38,23 @@ def center_and_radius(keypoints: Float[np.ndarray, "*batch J 3"]) -> tuple[np.nd
     return center, np.sqrt(squared / count[..., 0])
 
 
+def by_prominence(poses: Poses) -> list[Int[np.ndarray, " T"]]:
+    """Each person's rows in order of frame. Whoever is largest and surest for longest comes first."""
+    weight = _prominence(poses.keypoints).sum(axis=1)
+    return sorted(poses.groups("person"), key=lambda rows: -weight[rows].sum())
+
+
+def _prominence(keypoints: Float[np.ndarray, "*batch J 3"]) -> Float[np.ndarray, "*batch"]:
+    return center_and_radius(keypoints)[1] * keypoints[..., 2].mean(axis=-1)
+
+
 def find_people(detections: Detections) -> list[Person]:
     """The people in a camera's view, the most prominent first."""
     radius = center_and_radius(detections.keypoints)[1]
     keep = radius > 0
     time = np.searchsorted(detections.frames, detections.frame[keep])
     scene = _Scene(detections.keypoints[keep], time, radius[keep])
-    weight = scene.radius * scene.keypoints[..., 2].mean(axis=-1)
+    weight = _prominence(scene.keypoints)
     if detections.layout == "video":
         groups = scene.join(sorted(scene.tracklets(), key=lambda rows: -weight[rows].sum()), len(detections.frames))
     else:
@@ -73,7 +75,8 @@ class _Scene:
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The mean distance between the joints that two detections share; huge if they share none."""
-        one, other = self.keypoints[first], self.keypoints[second]
+        one = self.keypoints[first]
+        other = self.keypoints[second]
         weights = one[..., 2] * other[..., 2]
         total = np.sum(weights * np.linalg.norm(one[..., :2] - other[..., :2], axis=-1), axis=-1)
         scale = weights.sum(axis=-1) * np.maximum(self.radius[first], self.radius[second])
@@ -83,7 +86,7 @@ class _Scene:
         """Runs of detections that plainly follow from one another."""
         indices = np.arange(len(self.time))
         steps = self.distance(indices - 1, indices)
-        tracker: Tracker[int] = Tracker(_LONGEST_GAP, _LARGEST_STEP)
+        tracker: Tracker[int] = Tracker(_MAX_GAP, _MAX_STEP)
         runs = collections.defaultdict(list)
 
         def cost(rows: np.ndarray, live: list[Track[int]]) -> np.ndarray:
@@ -94,11 +97,7 @@ class _Scene:
             frame = int(self.time[rows[0]])
             live = tracker.live(frame)
             identities = list(live)
-            if (
-                len(rows) == len(live) == 1
-                and live[identities[0]].state == rows[0] - 1
-                and steps[rows[0]] < _LARGEST_STEP
-            ):
+            if len(rows) == len(live) == 1 and live[identities[0]].state == rows[0] - 1 and steps[rows[0]] < _MAX_STEP:
                 tracker.extend(identities[0], rows[0], frame)  # The usual frame, with one person, needs no matching.
             else:
                 identities = tracker.update(frame, list(rows), functools.partial(cost, rows))
@@ -111,12 +110,13 @@ class _Scene:
         people: list[np.ndarray] = []  # Each one's detection in each frame, or -1.
         sizes: list[float] = []
         for rows in tracklets:
-            size, costs = float(np.median(self.radius[rows])), {}
+            size = float(np.median(self.radius[rows]))
+            costs = {}
             for index, person in enumerate(people):
                 # A detector now and then reports one person twice.
                 if np.count_nonzero(person[self.time[rows]] >= 0) <= min(2, len(rows) // 10):
                     distance = self._distance_to(person, rows)
-                    if distance < _LARGEST_STEP or abs(np.log(size / sizes[index])) < np.log(_LARGEST_SIZE_RATIO):
+                    if distance < _MAX_STEP or abs(np.log(size / sizes[index])) < np.log(_MAX_SIZE_RATIO):
                         costs[index] = distance
             if not costs and len(people) < _MAX_PEOPLE:
                 costs[len(people)] = 0.0
@@ -129,8 +129,9 @@ class _Scene:
 
     def _distance_to(self, person: Int[np.ndarray, " T"], rows: Int[np.ndarray, " K"]) -> float:
         """How far a tracklet's ends are from where the person is last seen before it, or first seen after it."""
-        start, end, reach = self.time[rows[0]], self.time[rows[-1]], 10 * _LONGEST_GAP
-        before, after = person[max(start - reach, 0) : start + 1], person[end : end + reach]
+        start, end = self.time[rows[[0, -1]]]
+        before = person[max(start - _MAX_ABSENCE, 0) : start + 1]
+        after = person[end : end + _MAX_ABSENCE]
         pairs = [(row, rows[0]) for row in before[before >= 0][-1:]] + [
             (row, rows[-1]) for row in after[after >= 0][:1]
         ]

@@ -100,7 +100,7 @@ def test_angles_agree_with_the_joints(motion, tmp_path):
     assert np.isnan(table["left_knee_flexion"]).nonzero()[0].tolist() == [10]
     column = arrays["angle_names"].tolist().index("left_knee_flexion")
     np.testing.assert_allclose(arrays["angles"][:, 0, column], table["left_knee_flexion"], atol=0.01)
-    with pytest.raises(UserError, match="no place for `angles="):
+    with pytest.raises(UserError, match="`angles=` needs"):
         motion.save(tmp_path / "out.trc", angles=True)
 
 
@@ -142,7 +142,7 @@ def test_arguments_act_on_poses_or_are_refused(lifter, people):
     fractions = dataclasses.replace(poses, keypoints=poses.keypoints / np.c_[sizes, [1] * 4][:, None])
     scaled = lifter.lift(fractions, image_size=sizes.tolist(), fuse=False).source.keypoints
     np.testing.assert_allclose(scaled, poses.keypoints, atol=1e-2)
-    refusals = {"--skeleton=body25": {"skeleton": "body25"}, "--sync": {"sync": True}, "--fps": {"fps": [30, 60]}}
+    refusals = {"`skeleton=body25`": {"skeleton": "body25"}, "`sync=`": {"sync": True}, "`fps=`": {"fps": [30, 60]}}
     for flag, options in refusals.items():
         with pytest.raises(UserError, match=flag):
             lifter.lift(poses, **options)
@@ -162,7 +162,7 @@ def test_true_times_reach_every_output(lifter, studio, tmp_path):
     np.testing.assert_allclose(np.loadtxt(tmp_path / "out.trc", skiprows=6)[:, 1], frames / 30, atol=1e-6)
     root = bvhio.readAsHierarchy(str(tmp_path / "out.bvh"))
     knee = next(joint for joint, _, _ in root.layout() if joint.Name == "left_knee")
-    model, fit, scale = motion.fit
+    model, fit, scale, _ = motion.fit
     fitted = hpejax.body.forward_joints(model, fit.pose, fit.shape, translation=fit.translation)
     path = 1000 * scale * np.asarray(fitted)[:, model.joint_names.index("left_knee")]
     played = []

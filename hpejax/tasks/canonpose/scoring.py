@@ -14,7 +14,7 @@ from hpejax.errors import require
 from hpejax.protocols import Report
 from hpejax.runtime import devices
 from hpejax.tasks.canonpose.consistency import seen_pairs
-from hpejax.tasks.canonpose.motion import Motion
+from hpejax.tasks.canonpose.result import LiftedPoses as Motion
 
 _PCK_MM, _CPS_MM = 150.0, 300.0
 _THRESHOLDS = np.linspace(0, _CPS_MM, 61)

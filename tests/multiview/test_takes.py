@@ -68,7 +68,7 @@ def test_other_frame_rates_and_half_a_frame_of_lag(tmp_path, studio):
     poses = read(write(tmp_path / "a.json", fast[::2, 0]), write(tmp_path / "b.json", fast[10:, 1]), fps=(30, 60))
     assert poses.fps == 30
     np.testing.assert_allclose(poses.keypoints, fast[10::2, :2], atol=1e-3)
-    assert epipolar.agreement(fast[::4, 0], fast[22::4, 1]).lag == pytest.approx(-5.5, abs=0.2)
+    assert epipolar.estimate_time_offset(fast[::4, 0], fast[22::4, 1]).lag == pytest.approx(-5.5, abs=0.2)
 
 
 def test_shaking_cameras_are_synchronised_but_are_no_rig(tmp_path, views):

@@ -1,0 +1,58 @@
+"""Turns the keypoints of uncalibrated cameras into 3D motion.
+
+  python -m hpejax.mocap --input=CAMERA [--input=CAMERA ...] --output=DIR
+
+A CAMERA is any keypoint file or folder, and a folder of those is a whole take. DIR gets motion.npz, cameras.toml,
+and each person's .trc and .csv.
+"""
+
+import logging
+
+from absl import flags
+
+from hpejax import cli, inputs
+from hpejax.mocap import capture
+
+_log = logging.getLogger("hpejax.mocap")
+
+
+def main() -> None:
+    given = cli.FLAGS
+
+    from hpejax.motion.captured import check_folder  # Late, so that --help and mistyped flags answer at once.
+
+    check_folder(given.output, tuple(given.input))
+    with inputs.protected():
+        motion = capture(
+            given.input,
+            height=given.height,
+            fps=given.fps or (),
+            skeleton=given.skeleton,
+            image_size=given.image_size,
+            sync=given.sync,
+            model=given.model,
+        )
+        motion.save_folder(given.output, angles=given.angles)
+    people = "1 person" if motion.people == 1 else f"{motion.people} people"
+    used = motion.camera_used
+    _log.info(
+        "Wrote %s: %s in %d frames, from %d of %d cameras.",
+        given.output,
+        people,
+        len(motion.time),
+        used.sum(),
+        len(used),
+    )
+
+
+if __name__ == "__main__":
+    flags.DEFINE_multi_string("input", None, "A camera's keypoint file or folder, once for each; or a folder of those.")
+    flags.DEFINE_string("output", None, "The folder to write the results into.")
+    flags.DEFINE_float("height", None, "The most prominent person's height in metres, for the scale. 1.7 by default.")
+    flags.DEFINE_list("fps", None, "Frames a second, or 30,60 for two cameras. By default the files' own, or else 30.")
+    flags.DEFINE_string("skeleton", None, "A skeleton's name or JSON file, for files that do not name their joints.")
+    flags.DEFINE_string("image_size", None, "WIDTHxHEIGHT of the images, or 1920x1080,1080x1920 for two cameras.")
+    flags.DEFINE_bool("sync", None, "Estimate each camera's time offset, the default. --nosync trusts frame numbers.")
+    flags.DEFINE_bool("angles", False, "Fit a body, and add its joint angles to each .csv.")
+    flags.DEFINE_string("model", "lifter", "The CanonPose model to lift with, such as a run's folder.")
+    cli.run(main, __doc__, required=["input", "output"])
