@@ -36,7 +36,6 @@ def get_config(variant: str = "") -> ConfigDict:
     # For Human3.6M, 3DHP and SkiPose. Subjects for morphing are kept from the lifter.
     protocol = {"detections": "", "true_2d": False, "morph_subjects": (), "eval_subjects": (), "eval_stride": 0}
     config.data.update(protocol)
-    config.newer_keys = (*(f"data.{key}" for key in protocol), "model.dtype")
 
     model = config.model = ConfigDict()  # The fields of `hpejax.models.Lifter`.
     model.update(width=256, shared_blocks=2, pose_blocks=1, rotation_blocks=1, block="gated", rotation="6d")

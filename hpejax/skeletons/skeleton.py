@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, Self
 
 from hpejax.errors import require, suggestion
@@ -29,6 +30,22 @@ class Skeleton:
     root: tuple[int, ...]
     handedness: tuple[tuple[Pair, ...], ...]
 
+    def __post_init__(self) -> None:
+        repeated = [name for name, count in Counter(self.joints).items() if count > 1]
+        require(not repeated, f"joint names must differ, but {', '.join(repeated)} comes more than once.")
+        paired = list(chain.from_iterable(self.mirror_pairs))
+        indices = {
+            "limbs": chain.from_iterable(self.limbs),
+            "mirror_pairs": paired,
+            "root": self.root,
+            "handedness": chain.from_iterable(chain.from_iterable(self.handedness)),
+        }
+        for key, joints in indices.items():
+            for joint in joints:
+                require(0 <= joint < len(self), f"there is no joint {joint} among {len(self)} joints, for `{key}`.")
+        require(len(set(paired)) == len(paired), "a joint can be in only one of the `mirror_pairs`.")
+        require(all(len(cue) == 3 for cue in self.handedness), "a `handedness` cue has three joint pairs.")
+
     @classmethod
     def from_names(cls, joints: Iterable[str]) -> Self:
         """The skeleton that these names imply."""
@@ -38,12 +55,9 @@ class Skeleton:
     def from_json(cls, description: Mapping[str, Any]) -> Self:
         """Reads the attributes by name or index. All but `joints` default to what the names imply."""
         joints = tuple(anatomy.standard_name(name) for name in description["joints"])
-        repeated = [name for name, count in Counter(joints).items() if count > 1]
-        require(not repeated, f"joint names must differ, but {', '.join(repeated)} comes more than once.")
 
         def index(joint: str | int) -> int:
             if isinstance(joint, int):
-                require(0 <= joint < len(joints), f"there is no joint {joint} among {len(joints)} joints.")
                 return joint
             name = anatomy.standard_name(joint)
             require(name in joints, f"there is no joint named {joint}. {suggestion(name, joints)}")
@@ -56,17 +70,13 @@ class Skeleton:
         if "left_kp" in description:  # As pyskl writes them.
             sides = list(zip(description["left_kp"], description["right_kp"], strict=True))
         root = description.get("root", anatomy.root(joints))
-        skeleton = cls(
+        return cls(
             joints=joints,
             limbs=pairs(description.get("limbs", anatomy.limbs(joints))),
             mirror_pairs=pairs(description.get("mirror_pairs", sides)),
             root=tuple(map(index, [root] if isinstance(root, str | int) else root)),
             handedness=tuple(map(pairs, description.get("handedness", anatomy.knee_cues(joints)))),
         )
-        paired = [joint for pair in skeleton.mirror_pairs for joint in pair]
-        require(len(set(paired)) == len(paired), "a joint can be in only one of the `mirror_pairs`.")
-        require(all(len(cue) == 3 for cue in skeleton.handedness), "a `handedness` cue has three joint pairs.")
-        return skeleton
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -15,6 +15,7 @@ from hpejax.skeletons import Skeleton
 from hpejax.tasks.canonpose.consistency import partners
 from hpejax.tasks.canonpose.frame import settle_frame
 from hpejax.tasks.canonpose.networks import Networks
+from hpejax.tasks.canonpose.spec import CanonPoseSpec
 
 
 def make_task(variant="smoke", **overrides):
@@ -70,7 +71,7 @@ def test_the_canonical_pose_is_upright_and_the_same_from_every_camera(two_camera
 
 @pytest.mark.parametrize("cue", ["knees", "perspective"])
 def test_a_mirrored_network_is_put_right(two_camera_run, people, cue):
-    model = store.load(two_camera_run / "checkpoints/lift-finished")
+    model = store.load(two_camera_run / "checkpoints/lift-finished").typed(CanonPoseSpec)
     networks = Networks.from_spec(model.spec)
     expected = networks.lift_once(model.variables, people.keypoints).in_camera
     if cue == "perspective":
@@ -104,7 +105,7 @@ def test_scores_agree_with_the_benchmarks_own_script(two_camera_run, data):
 
 def test_fine_tuning_starts_from_the_model_and_its_network(two_camera_run):
     task, _ = make_task(init_from=str(two_camera_run), model__width=8)
-    start, stored = task.initialize(jax.random.key(1)), store.load(two_camera_run)
+    start, stored = task.initialize(jax.random.key(1)), store.load(two_camera_run).typed(CanonPoseSpec)
     assert start.spec == stored.spec
     jax.tree.map(np.testing.assert_array_equal, start.variables, stored.variables)
     assert task.fingerprint != make_task(model__width=8)[0].fingerprint
@@ -193,7 +194,7 @@ def test_the_paper_recipe_learns_from_the_official_pickle_with_morphing(people, 
     lift = [row for row in log if row["stage"] == "lift"]
     assert lift[-1]["step"] - lift[0]["step"] + 24 == 12 * (len(people) * 4 // 6) // 32  # Subjects 5 to 8 alone.
     assert lift[-1]["loss"] < 0.7 * lift[0]["loss"]
-    model = store.load(tmp_path / "run")
+    model = store.load(tmp_path / "run").typed(CanonPoseSpec)
     morphed = np.asarray(Networks.from_spec(model.spec).morph(model.variables, detected))
     error, before = (np.nanmedian(np.linalg.norm(x[..., :2] - labels, axis=-1)[..., 9]) for x in (morphed, detected))
     assert error < 0.25 * before

@@ -2,30 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
-from ml_collections import ConfigDict
 
 from hpejax import geometry, ops
-from hpejax.errors import require, suggestion
 from hpejax.models import Lifted, Lifter, Morpher
 from hpejax.models.initializing import initial_variables
-from hpejax.models.lifter import BLOCKS, ROTATIONS
 from hpejax.runtime.devices import dtype_of
 from hpejax.skeletons import Skeleton
-from hpejax.store import Model
-
-
-def make_spec(config: ConfigDict, skeleton: Skeleton, start: Model | None, *, morphs: bool = False) -> dict[str, Any]:
-    """What a stored model says of its networks. A model that is fine-tuned keeps its own."""
-    fresh = {"skeleton": skeleton.to_json(), "lifter": config.model.to_dict(), "morpher": None}
-    spec: dict[str, Any] = (start.spec if start else fresh) | {"flips": config.flips and bool(skeleton.mirror_pairs)}
-    spec["lifter"] = spec["lifter"] | {"dtype": config.model.dtype}
-    if morphs and not spec["morpher"]:
-        spec["morpher"] = {"width": config.morph.width}
-    return spec
+from hpejax.tasks.canonpose.spec import CanonPoseSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,17 +28,12 @@ class Networks:
     flips: bool
 
     @classmethod
-    def from_spec(cls, spec: Mapping[str, Any]) -> Self:
-        skeleton, dtype = Skeleton.from_json(spec["skeleton"]), dtype_of(spec["lifter"]["dtype"])
-        fields = (field.name for field in dataclasses.fields(Lifter))
-        options = {name: spec["lifter"][name] for name in fields if name not in ("skeleton", "dtype", "parent", "name")}
-        lifter = Lifter(skeleton, dtype=dtype, **options)
-        for key, choices in (("block", BLOCKS), ("rotation", ROTATIONS)):
-            value = getattr(lifter, key)
-            require(value in choices, f"`config.model`.{key} cannot be {value}. {suggestion(value, choices)}")
-        require(lifter.width > 0, f"`config.model.width` must be positive, not {lifter.width}.")
-        morpher = Morpher(skeleton, dtype=dtype, **spec["morpher"]) if spec["morpher"] else None
-        return cls(lifter, morpher, spec["flips"])
+    def from_spec(cls, spec: CanonPoseSpec) -> Self:
+        """The modules that a spec describes."""
+        dtype = dtype_of(spec.lifter.dtype)
+        lifter = Lifter(spec.skeleton, **dataclasses.asdict(spec.lifter) | {"dtype": dtype})
+        morpher = Morpher(spec.skeleton, width=spec.morpher.width, dtype=dtype) if spec.morpher else None
+        return cls(lifter, morpher, spec.flips)
 
     @property
     def skeleton(self) -> Skeleton:

@@ -24,8 +24,9 @@ from hpejax.protocols import Loss, Report, Stage
 from hpejax.skeletons import Skeleton, anatomy
 from hpejax.store import Model
 from hpejax.tasks.canonpose import data, frame
-from hpejax.tasks.canonpose.networks import Networks, make_spec
+from hpejax.tasks.canonpose.networks import Networks
 from hpejax.tasks.canonpose.predictor import LiftingPredictor
+from hpejax.tasks.canonpose.spec import CanonPoseSpec, make_spec
 from hpejax.tasks.canonpose.supervision import Examples, supervise, vary_poses
 
 _log = logging.getLogger(__name__)
@@ -52,11 +53,11 @@ class _Poses(NamedTuple):
 
 
 class SimulationTask:
-    def __init__(self, config: ConfigDict, start: Model | None) -> None:
-        self._config, self._start = config, start
+    def __init__(self, config: ConfigDict, start: Model[CanonPoseSpec] | None) -> None:
+        self._start = start
         self._mocap = _read_motion(config.data)
         skeleton = self._mocap.skeleton
-        self._spec = make_spec(config, skeleton, start)
+        self._spec = make_spec(config, skeleton, start.spec if start else None)
         self._networks = Networks.from_spec(self._spec)
         require(self._networks.skeleton == skeleton, f"{config.init_from} has other joints than the motion file.")
         self._eval = data.evaluation_poses(config.data, skeleton)
@@ -67,10 +68,10 @@ class SimulationTask:
             [self._mocap.joints if config.data.train else None, start and start.variables]
         )
 
-    def initialize(self, key: PRNGKeyArray) -> Model:
+    def initialize(self, key: PRNGKeyArray) -> Model[CanonPoseSpec]:
         return Model("canonpose", self._spec, self._start.variables if self._start else self._networks.init(key))
 
-    def stage(self, name: str, model: Model) -> Stage:
+    def stage(self, name: str, model: Model[CanonPoseSpec]) -> Stage:
         skeleton = self._mocap.skeleton
         world = self._mocap.joints - self._mocap.joints.mean(axis=1, keepdims=True)
         turns = frame.trunk_turns(world, world[0], skeleton)
@@ -79,7 +80,7 @@ class SimulationTask:
         examples = datasets.Rows(_Poses._make((world @ turns.mT, turns.mT)))
         return Stage("lifter", examples, functools.partial(_loss, self._networks), self._optimizer)
 
-    def evaluate(self, model: Model) -> Report:
+    def evaluate(self, model: Model[CanonPoseSpec]) -> Report:
         return Report({}, {}) if self._eval is None else LiftingPredictor(model).score(self._eval)
 
 

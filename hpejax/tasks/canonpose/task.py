@@ -20,26 +20,27 @@ from hpejax.tasks.canonpose import data
 from hpejax.tasks.canonpose.consistency import ConsistencyLoss, Instants
 from hpejax.tasks.canonpose.frame import settle_frame
 from hpejax.tasks.canonpose.morphing import morphing_examples, morphing_loss
-from hpejax.tasks.canonpose.networks import Networks, make_spec
+from hpejax.tasks.canonpose.networks import Networks
 from hpejax.tasks.canonpose.predictor import LiftingPredictor
 from hpejax.tasks.canonpose.refilming import RefilmingLoss, reconstruct
 from hpejax.tasks.canonpose.simulation import SimulationTask
+from hpejax.tasks.canonpose.spec import CanonPoseSpec, make_spec
 
 _log = logging.getLogger(__name__)
 
 
 class CanonPoseTask:
-    def __init__(self, config: ConfigDict, start: Model | None) -> None:
-        self._config, self._start = config, start
+    def __init__(self, config: ConfigDict, start: Model[CanonPoseSpec] | None) -> None:
+        self._start = start
         if start:
             _log.info("Fine-tuning %s: its network and joints replace `config.model`.", config.init_from)
-        self._train = data.training_poses(config.data, Networks.from_spec(start.spec).skeleton if start else None)
+        self._train = data.training_poses(config.data, start.spec.skeleton if start else None)
         skeleton = self._train.skeleton
         self._eval = data.evaluation_poses(config.data, skeleton)
         morphs = data.morphs(config.data)
         self._pairs = morphing_examples(data.morphing_poses(config.data, skeleton)) if morphs else None
 
-        self._spec = make_spec(config, skeleton, start, morphs=morphs)
+        self._spec = make_spec(config, skeleton, start.spec if start else None, morphs=morphs)
         self._networks = Networks.from_spec(self._spec)
         self._consistency = ConsistencyLoss(self._networks, **config.loss)
         settings = {key: value for key, value in config.refilm.items() if key != "share"}
@@ -56,11 +57,11 @@ class CanonPoseTask:
             ]
         )
 
-    def initialize(self, key: PRNGKeyArray) -> Model:
+    def initialize(self, key: PRNGKeyArray) -> Model[CanonPoseSpec]:
         variables = self._networks.init(key) | (self._start.variables if self._start else {})
         return Model("canonpose", self._spec, variables)
 
-    def stage(self, name: str, model: Model) -> Stage:
+    def stage(self, name: str, model: Model[CanonPoseSpec]) -> Stage:
         networks, optimizer = self._networks, self._optimizers[name]
         if name == "morph" and self._pairs and networks.morpher:
             return Stage("morpher", self._pairs, functools.partial(morphing_loss, networks.morpher), optimizer)
@@ -74,7 +75,7 @@ class CanonPoseTask:
         examples = datasets.Rows(reconstruct(networks, model.variables, keypoints))
         return Stage("lifter", examples, self._refilming, optimizer)
 
-    def evaluate(self, model: Model) -> Report:
+    def evaluate(self, model: Model[CanonPoseSpec]) -> Report:
         predictor = LiftingPredictor(model)
         if self._eval is not None:
             return predictor.score(self._eval)
@@ -103,4 +104,6 @@ def _schedule(config: ConfigDict, instants: int, morphing_pairs: int) -> dict[st
 
 
 def make_task(config: ConfigDict, start: Model | None) -> Task:
-    return (SimulationTask if config.simulate else CanonPoseTask)(config, start)
+    """The task that a config describes, starting from a stored model if one is given."""
+    task = SimulationTask if config.simulate else CanonPoseTask
+    return task(config, start.typed(CanonPoseSpec) if start else None)
