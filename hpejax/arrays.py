@@ -17,7 +17,7 @@ Scalar = float | Float[Array, ""]
 
 
 def array_function(function: Function) -> Function:
-    """Jits a function and holds its arguments to their annotations.
+    """Jits a function and checks argument shapes against the annotations.
 
     An argument of the wrong shape is refused by name. `Float` arguments are promoted to one type of at least
     float32, which the results keep, and matrix products run at full precision. Arguments that are
@@ -76,6 +76,7 @@ def joint_indices(name: str, indices: Sequence[Any], joints: int) -> Int[np.ndar
 
 
 def limb_indices(limbs: Sequence[tuple[int, int]], joints: int) -> Int[np.ndarray, "L 2"]:
+    """`joint_indices` for pairs of joints."""
     array = joint_indices("limbs", limbs, joints)
     if array.shape[1:] != (2,):
         raise ValueError(f"`limbs` must hold one or more pairs of joints, but is {limbs}")
@@ -87,7 +88,7 @@ def _is_pytree_class(annotation: Any) -> bool:
 
 
 def safe_sqrt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """The square root, with slope 0 in place of infinity at 0."""
+    """The square root, with derivative 0 in place of infinity at 0."""
     return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))
 
 
@@ -116,7 +117,16 @@ def weighted_mean(
 
 
 def solve_positive(matrix: Float[Array, "N N"], right: Float[Array, " N"]) -> Float[Array, " N"]:
-    """Gauss-Jordan elimination, as jaxlib's batched LAPACK calls can deadlock on several CPU devices."""
+    """The x of matrix @ x = right, for a symmetric positive definite matrix."""
+    return jax.lax.platform_dependent(matrix, right, cpu=_solve_by_elimination, default=_solve_by_cholesky)
+
+
+def _solve_by_cholesky(matrix: Float[Array, "N N"], right: Float[Array, " N"]) -> Float[Array, " N"]:
+    return jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(matrix), right)
+
+
+def _solve_by_elimination(matrix: Float[Array, "N N"], right: Float[Array, " N"]) -> Float[Array, " N"]:
+    """Gauss-Jordan, as jaxlib's batched LAPACK calls can deadlock on several CPU devices."""
 
     def eliminate(pivot: Array, rows: Array) -> Array:
         row = rows[pivot] / rows[pivot, pivot]

@@ -15,9 +15,10 @@ from flax import linen, traverse_util
 from benchmarks.speed import twins_3d
 from benchmarks.speed.contest import DEVICE, Compiled, Contest, tensor
 from hpejax.models import X3D, ResNet, SlowOnly, ViT
-from hpejax.models.backbones import from_tensors
+from hpejax.models.backbones import BackboneSpec, from_tensors
 
-_RATE, _MOMENTUM = 1e-4, 0.9
+_RATE = 1e-4
+_MOMENTUM = 0.9
 _SCALE = 16 if DEVICE == "cuda" else 1  # A batch that keeps the device busy.
 
 
@@ -40,7 +41,8 @@ def tensors_of(twin: torch.nn.Module) -> dict[str, np.ndarray]:
 
 
 def over_volumes(module: linen.Module, make_twin: Callable[[], torch.nn.Module]) -> Pair:
-    twin, flat = make_twin(), {}
+    twin = make_twin()
+    flat = {}
     for name, value in tensors_of(twin).items():
         *path, kind, leaf = name.split(".")
         if kind == "conv":
@@ -50,7 +52,8 @@ def over_volumes(module: linen.Module, make_twin: Callable[[], torch.nn.Module])
         elif value.ndim:
             flat["params", *path, kind, leaf.replace("weight", "scale")] = value
     twin.to(DEVICE, memory_format=torch.channels_last_3d)
-    variables, shape = traverse_util.unflatten_dict(flat), (2 * _SCALE, 48, 56, 56, 17)
+    variables = traverse_util.unflatten_dict(flat)
+    shape = (2 * _SCALE, 48, 56, 56, 17)
     return Pair(module, variables, twin, lambda x: twin(x).movedim(1, -1), shape, "PyTorch twin")
 
 
@@ -63,7 +66,7 @@ def resnet() -> Pair:
 
     twin = transformers.ResNetModel(transformers.ResNetConfig())
     tensors = {as_in_timm(name): value for name, value in tensors_of(twin).items()}
-    variables = from_tensors({"name": "", "blocks": ()}, tensors, (224, 224))[1]
+    variables = from_tensors(BackboneSpec("resnet", 1.0, ResNet.blocks), tensors, (224, 224))[1]
     twin.to(DEVICE, memory_format=torch.channels_last)
     return Pair(
         ResNet(),
@@ -79,7 +82,7 @@ def vit() -> Pair:
     twin = transformers.Dinov2Model(transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=224))
     tensors = transformers.core_model_loading.revert_weight_conversion(twin, twin.state_dict())
     tensors = {name: value.numpy().copy() for name, value in tensors.items()}
-    variables = from_tensors({"name": "", "blocks": ()}, tensors, (224, 224))[1]
+    variables = from_tensors(BackboneSpec("vit", 1.0, (ViT.depth,)), tensors, (224, 224))[1]
     twin.to(DEVICE)
     return Pair(
         ViT(),
@@ -95,15 +98,14 @@ def contest(make_pair: Callable[[], Pair], train: bool) -> Contest:
     torch.manual_seed(0)
     module, variables, twin, run, shape, peer = make_pair()
     inputs = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-    theirs, _ = tensor(inputs).movedim(-1, 1), twin.train(train)
+    theirs = tensor(inputs).movedim(-1, 1)
+    twin.train(train)
     if not train:
         ours = Compiled(lambda variables, x: jax.tree.leaves(module.apply(variables, x, False))[-1], variables, inputs)
         return Contest(ours, torch.inference_mode()(lambda: run(theirs)), peer)
 
-    optimizer, their_optimizer = (
-        optax.sgd(_RATE, _MOMENTUM),
-        torch.optim.SGD(twin.parameters(), _RATE, _MOMENTUM, fused=True),
-    )
+    optimizer = optax.sgd(_RATE, _MOMENTUM)
+    their_optimizer = torch.optim.SGD(twin.parameters(), _RATE, _MOMENTUM, fused=True)
 
     def loss(params: Any, others: Any, x: jax.Array) -> tuple[jax.Array, Any]:
         maps, others = module.apply(others | {"params": params}, x, True, mutable=["batch_stats"])

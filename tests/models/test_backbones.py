@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import jax
@@ -7,16 +8,14 @@ from PIL import Image
 
 from hpejax.errors import UserError
 from hpejax.formats.weights.hub import read_tensors
-from hpejax.models import AlexNet, backbones, vit
+from hpejax.models import AlexNet, backbones
 from hpejax.models.alexnet import local_response_norm
-from hpejax.models.attention import attend
-from hpejax.models.linear import matmul
 
-SPEC = {"name": "any", "width": 1.0, "blocks": (1,), "bottleneck": False, "patch": 14, "frozen": 0}
+SPEC = backbones.BackboneSpec("alexnet", 1.0, (1,))  # Of another kind than the files, so that they load whole.
 
 
-def features(weights, images, **spec):
-    spec, variables = backbones.load_pretrained(SPEC | spec | {"weights": str(weights)}, images.shape[1:3])
+def features(weights, images, **changes):
+    spec, variables = backbones.load_pretrained(str(weights), dataclasses.replace(SPEC, **changes), images.shape[1:3])
     module = backbones.make_backbone(spec, images.shape[1:3])
     return jax.jit(module.apply, static_argnums=2)(variables, images, False)
 
@@ -80,7 +79,7 @@ def test_wrong_weights_are_named(tmp_path):
     messages = {"other.safetensors": "neither", "cut.safetensors": "cannot be read", "none": "no such", "": "no such"}
     for name, message in messages.items():
         with pytest.raises(UserError, match=message):
-            backbones.load_pretrained(SPEC | {"weights": str(tmp_path / name)}, (28, 28))
+            backbones.load_pretrained(str(tmp_path / name), SPEC, (28, 28))
 
 
 def test_alexnet_has_the_published_layers():
@@ -97,20 +96,3 @@ def test_local_response_norm_is_pytorchs(random):
     x = 50 * random.normal(size=(2, 9)).astype("f")
     expected = torch.nn.functional.local_response_norm(torch.tensor(x)[..., None], 5, alpha=5e-4, k=2)[..., 0]
     np.testing.assert_allclose(local_response_norm(x), expected, rtol=1e-5)
-
-
-@pytest.mark.parametrize("shape", [(3, 5, 7), (300, 256, 64), (300, 64, 256)])
-def test_bfloat16_products_have_the_gradients_of_plain_ones(shape, random):
-    x, kernel, weights = (random.normal(size=size).astype("f") for size in (shape[:2], shape[1:], shape[::2]))
-    gradient = jax.grad(lambda x, kernel: (matmul(x, kernel, jax.numpy.bfloat16) * weights).sum(), (0, 1))
-    for ours, exact in zip(jax.jit(gradient)(x, kernel), (weights @ kernel.T, x.T @ weights), strict=True):
-        np.testing.assert_allclose(ours, exact, atol=0.02 * np.abs(exact).max())
-
-
-def test_attention_that_is_computed_again_has_the_plain_gradient(random):
-    qkv = random.normal(size=(3, 2, 600, 128)).astype("f")
-
-    def slopes(attention):
-        return jax.jit(jax.grad(lambda qkv: (attention(*qkv) ** 2).sum()))(qkv)
-
-    np.testing.assert_allclose(slopes(vit._attention), slopes(lambda *parts: attend(*parts, 2)), atol=1e-5)

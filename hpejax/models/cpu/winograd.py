@@ -1,19 +1,21 @@
 """A 3 x 3 convolution with a quarter of the products (Lavin and Gray, 2016), which XLA lacks on a CPU.
 
 Convolving is multiplying polynomials. So each 6 x 6 patch and the kernel are evaluated at six points along each axis,
-multiplied point by point, and turned back into a 4 x 4 tile of results.
+multiplied point by point, and interpolated into a 4 x 4 tile of results.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from hpejax.models.linear import matmul
+from hpejax.models.cpu.linear import matmul
 
-_TILE, _PATCH = 4, 6
+_TILE = 4
+_PATCH = 6
 _POINTS = (0, 1, -1, 2, -0.5)  # And infinity. Small points keep the rounding small.
-_MIN_CHANNELS, _MIN_PLACES = 64, 128  # With fewer, the transforms cost more than they save.
+# With fewer, the transforms cost more than they save.
+_MIN_CHANNELS = 64
+_MIN_POSITIONS = 128
 
 
 def _evaluation(terms: int) -> Float[np.ndarray, "6 terms"]:
@@ -27,18 +29,21 @@ _OF_PATCHES, _OF_KERNELS, _TO_TILES = (
 
 
 def suits(x: Float[Array, "B H W I"], kernel: Float[Array, "... I O"], strides: tuple[int, ...]) -> bool:
-    """It loses a digit, which bfloat16 cannot spare. And several devices would exchange gradients of 6 x 6 kernels."""
-    if (kernel.shape[:2], strides, x.dtype, jax.device_count()) != ((3, 3), (1, 1), jnp.float32, 1):
+    """Whether this layer gains from it. It loses a digit, which bfloat16 cannot spare."""
+    if kernel.shape[:2] != (3, 3) or strides != (1, 1) or x.dtype != jnp.float32:
         return False
-    is_large = min(kernel.shape[-2:]) >= _MIN_CHANNELS and x.size // x.shape[-1] >= _MIN_PLACES
+    is_large = min(kernel.shape[-2:]) >= _MIN_CHANNELS and x.size // x.shape[-1] >= _MIN_POSITIONS
     return is_large and min(x.shape[1:3]) > 2
 
 
 def convolve(x: Float[Array, "B H W I"], kernel: Float[Array, "3 3 I O"]) -> Float[Array, "B H W O"]:
+    """With stride 1, and padded by one pixel."""
     batch, height, width, channels = x.shape
-    rows, columns, overlap = -(-height // _TILE), -(-width // _TILE), _PATCH - _TILE
+    rows = -(-height // _TILE)
+    columns = -(-width // _TILE)
+    overlap = _PATCH - _TILE
     x = jnp.pad(x, [(0, 0), (1, _TILE * (rows + 1) - height - 1), (1, _TILE * (columns + 1) - width - 1), (0, 0)])
-    # The place within a patch comes first. A patch is its tile and the start of the next.
+    # The position within a patch comes first. A patch is its tile and the start of the next.
     x = x.reshape(batch, rows + 1, _TILE, columns + 1, _TILE, channels).transpose(2, 4, 0, 1, 3, 5)
     x = jnp.concatenate([x[:, :, :, :-1], x[:overlap, :, :, 1:]], axis=0)
     patches = jnp.concatenate([x[:, :, :, :, :-1], x[:, :overlap, :, :, 1:]], axis=1)
