@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import optax
@@ -29,7 +30,7 @@ def positive(*shape):
     return RANDOM.uniform(0.2, 1, BATCH + shape).astype(np.float32)
 
 
-def turns(*shape):
+def random_rotations(*shape):
     return Rotation.from_quat(normal(*shape, 4).reshape(-1, 4)).as_matrix().reshape(*BATCH, *shape, 3, 3).astype("f")
 
 
@@ -41,11 +42,11 @@ def examples():
     seen = {"keypoints": normal(5, 2), "confidence": positive(5)}
     views = {
         "poses": normal(4, 5, 3),
-        "rotations": turns(4),
+        "rotations": random_rotations(4),
         "keypoints": normal(4, 5, 2),
         "confidence": positive(4, 5),
     }
-    lens = {"focal": 5 * positive(), "center": normal(2)}
+    intrinsics = {"focal": 5 * positive(), "center": normal(2)}
     shaped = {"shape": normal(10), "translation": normal(3)}
     posed = {"pose": normal(24, 3) / 3} | shaped
     limbs = skeletons.Skeleton.from_names(smpl.joint_names[:6])
@@ -55,22 +56,25 @@ def examples():
     return {
         geometry.rodrigues: ({"axis_angle": normal(3)}, {}),
         geometry.quaternion_from_axis_angle: ({"axis_angle": normal(3)}, {}),
-        geometry.axis_angle_from_rotation: ({"rotation": turns()}, {}),
-        geometry.quaternion_from_rotation: ({"rotation": turns()}, {}),
-        geometry.rotation_to_6d: ({"rotation": turns()}, {}),
+        geometry.axis_angle_from_rotation: ({"rotation": random_rotations()}, {}),
+        geometry.quaternion_from_rotation: ({"rotation": random_rotations()}, {}),
+        geometry.rotation_to_6d: ({"rotation": random_rotations()}, {}),
         geometry.axis_angle_from_quaternion: ({"quaternion": normal(4)}, {}),
         geometry.rotation_from_quaternion: ({"quaternion": normal(4)}, {}),
         geometry.rotation_from_6d: ({"columns": normal(6)}, {}),
-        geometry.nearest_rotation: ({"matrix": turns() + normal(3, 3) / 5}, {}),
-        geometry.rotate: ({"rotation": turns(), "points": normal(5, 3)}, {}),
+        geometry.nearest_rotation: ({"matrix": random_rotations() + normal(3, 3) / 5}, {}),
+        geometry.rotate: ({"rotation": random_rotations(), "points": normal(5, 3)}, {}),
         geometry.look_at: ({"eye": normal(3), "target": normal(3)}, {}),
-        geometry.project_pinhole: ({"points": 1 + positive(5, 3)} | lens, {}),
-        geometry.unproject_pinhole: ({"pixels": normal(5, 2), "depth": positive(5)} | lens, {}),
+        geometry.project_pinhole: ({"points": 1 + positive(5, 3)} | intrinsics, {}),
+        geometry.unproject_pinhole: ({"pixels": normal(5, 2), "depth": positive(5)} | intrinsics, {}),
         geometry.project_weak_perspective: ({"points": normal(5, 3), "scale": positive(), "shift": normal(2)}, {}),
         geometry.fit_similarity: (clouds, {}),
         geometry.align_similarity: (clouds, {}),
         geometry.align_scale: (clouds, {}),
-        geometry.forward_kinematics: ({"rotations": turns(4), "rest_joints": normal(4, 3)}, {"parents": (-1, 0, 1, 0)}),
+        geometry.forward_kinematics: (
+            {"rotations": random_rotations(4), "rest_joints": normal(4, 3)},
+            {"parents": (-1, 0, 1, 0)},
+        ),
         ops.center_points: ({"points": normal(5, 3), "confidence": positive(5)}, {"root": (1,)}),
         ops.normalize_keypoints: (seen, {}),
         ops.has_pose: (seen, {}),
@@ -101,9 +105,9 @@ def examples():
         losses.bone_length_error: ({"poses": normal(3, 3), "lengths": positive(2)}, {"limbs": ((0, 1), (1, 2))}),
         losses.reprojection: ({"poses": normal(5, 3)} | seen, {}),
         losses.view_mixed_reprojection: (views, {}),
-        losses.camera_mixed_reprojection: (views | {"other_rotations": turns(4)}, {}),
-        losses.so3_geodesic: ({"predicted": turns(), "target": turns()}, {}),
-        losses.so3_geodesic_squared: ({"predicted": turns(), "target": turns()}, {}),
+        losses.camera_mixed_reprojection: (views | {"other_rotations": random_rotations(4)}, {}),
+        losses.so3_geodesic: ({"predicted": random_rotations(), "target": random_rotations()}, {}),
+        losses.so3_geodesic_squared: ({"predicted": random_rotations(), "target": random_rotations()}, {}),
         losses.charbonnier: ({"x": normal(4)}, {"epsilon": 0.1}),
         losses.photometric: ({"flow": normal(4, 5, 2), "earlier": normal(4, 5, 3), "later": normal(4, 5, 3)}, {}),
         losses.smoothness: ({"flow": normal(4, 5, 2)}, {}),
@@ -124,11 +128,14 @@ def examples():
         metrics.correct_pose_curve: ({"errors": positive(5)}, {"thresholds": np.float32([0.8, 0.9])}),
         body.forward: (posed, {"body": smpl}),
         body.forward_joints: (posed, {"body": smpl}),
-        body.forward_rotations: ({"rotations": turns(55), "expression": normal(4)} | shaped, {"body": smplx}),
+        body.forward_rotations: (
+            {"rotations": random_rotations(55), "expression": normal(4)} | shaped,
+            {"body": smplx},
+        ),
         body.hand_pose: ({"coefficients": normal(2, 6)}, {"body": smplx}),
         body.joint_angles: ({"pose": posed["pose"]}, {"body": smpl}),
         body.fit_3d: ({"joints": joints}, fitting),
-        body.fit_2d: ({"keypoints": joints[..., :2], "shape": normal(2)} | lens, fitting),
+        body.fit_2d: ({"keypoints": joints[..., :2], "shape": normal(2)} | intrinsics, fitting),
     }
 
 
@@ -158,9 +165,8 @@ def case(request):
 
 
 def assert_alike(found, expected):
-    for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-        assert a.shape == b.shape
-        np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3)
+    chex.assert_trees_all_equal_shapes(found, expected)
+    chex.assert_trees_all_close(found, expected, rtol=1e-3, atol=1e-3)
 
 
 def test_leading_axes_are_what_vmap_pmap_and_shard_map_give(case):
@@ -199,8 +205,8 @@ def test_float32_gradients_match_finite_differences_in_float64(case, random):
             float(summary({name: array + step * direction[name] for name, array in inputs.items()}))
             for step in (1e-6, -1e-6)
         )
-    slope = sum(np.sum(np.asarray(gradient[name]) * direction[name]) for name in inputs)
-    assert slope == pytest.approx((after - before) / 2e-6, rel=2e-3, abs=1e-3)
+    derivative = sum(np.sum(np.asarray(gradient[name]) * direction[name]) for name in inputs)
+    assert derivative == pytest.approx((after - before) / 2e-6, rel=2e-3, abs=1e-3)
 
 
 def float_inputs(case):

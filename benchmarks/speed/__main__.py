@@ -48,7 +48,8 @@ def main(_: list[str]) -> None:
     from hpejax.runtime.devices import Mesh
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
     contests = canonpose.contests() | networks.contests() | losses.contests() | inputs.contests()
     jobs = {name: lambda make=make: measure(make()) for name, make in contests.items()} | clips.rows()
 

@@ -20,9 +20,12 @@ class Compiled:
     """A function on fixed arguments. With `stateful`, its first result replaces its first argument."""
 
     def __init__(self, function: Callable, *arguments: Any, stateful: bool = False) -> None:
-        self._arguments, self._stateful, start = list(jax.device_put(arguments, may_alias=False)), stateful, time.time()
-        self._program = jax.jit(function, donate_argnums=(0,) * stateful).lower(*self._arguments).compile()
-        self.seconds, memory = time.time() - start, self._program.memory_analysis()
+        self._arguments = list(jax.device_put(arguments, may_alias=False))
+        self._stateful = stateful
+        start = time.time()
+        self._program = jax.jit(function, donate_argnums=(0,) if stateful else ()).lower(*self._arguments).compile()
+        self.seconds = time.time() - start
+        memory = self._program.memory_analysis()
         self.peak_bytes = memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
 
     def __call__(self) -> Any:

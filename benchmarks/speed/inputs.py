@@ -1,4 +1,4 @@
-"""Heatmaps, event frames and the body model, beside what is usual in NumPy and PyTorch."""
+"""Heatmaps, event frames and the body model, beside the common forms in NumPy and PyTorch."""
 
 import functools
 import itertools
@@ -13,9 +13,13 @@ import torch
 from benchmarks.speed.contest import DEVICE, Compiled, Contest, tensor
 from hpejax import body, datasets, formats, ops, skeletons
 
-_FRAMES, _SIZE, _SIGMA = 48, 56, 0.6
+_FRAMES = 48
+_SIZE = 56
+_SIGMA = 0.6
 _LIMBS = skeletons.load("coco17").limbs
-_SENSOR, _BINS, _SPAN = (346, 260), 8, 10**6
+_SENSOR = (346, 260)
+_BINS = 8
+_SPAN = 10**6
 
 
 def windowed(keypoints: np.ndarray, segments: tuple[tuple[int, int], ...]) -> np.ndarray:
@@ -23,15 +27,21 @@ def windowed(keypoints: np.ndarray, segments: tuple[tuple[int, int], ...]) -> np
     volume = np.zeros((_FRAMES, len(segments), _SIZE, _SIZE), np.float32)
     for maps, frame in zip(volume, keypoints.tolist(), strict=True):
         for person, (channel, (start, end)) in itertools.product(frame, enumerate(segments)):
-            (x0, y0, confidence), (x1, y1, other) = person[start], person[end]
+            x0, y0, confidence = person[start]
+            x1, y1, other = person[end]
             if (length := (x1 - x0) ** 2 + (y1 - y0) ** 2) < 1:
-                x1, y1, other = x0, y0, confidence
-            left, top = max(int(min(x0, x1) - 3 * _SIGMA), 0), max(int(min(y0, y1) - 3 * _SIGMA), 0)
+                x1 = x0
+                y1 = y0
+                other = confidence
+            left = max(int(min(x0, x1) - 3 * _SIGMA), 0)
+            top = max(int(min(y0, y1) - 3 * _SIGMA), 0)
             right, bottom = (min(int(max(*ends) + 3 * _SIGMA) + 1, _SIZE) for ends in ((x0, x1), (y0, y1)))
-            x, y = np.arange(left, right, dtype=np.float32) - x0, np.arange(top, bottom, dtype=np.float32)[:, None] - y0
+            x = np.arange(left, right, dtype=np.float32) - x0
+            y = np.arange(top, bottom, dtype=np.float32)[:, None] - y0
             if length >= 1:
                 along = np.clip((x * (x1 - x0) + y * (y1 - y0)) / length, 0, 1)
-                x, y = x - along * (x1 - x0), y - along * (y1 - y0)
+                x = x - along * (x1 - x0)
+                y = y - along * (y1 - y0)
             window = maps[channel, top:bottom, left:right]
             np.maximum(window, min(confidence, other) * np.exp((x**2 + y**2) / (-2 * _SIGMA**2)), out=window)
     return np.moveaxis(volume, 1, -1)
@@ -60,10 +70,8 @@ def framing() -> Contest:
 
 def smplx() -> Contest:
     """64 poses of the open body, which is given pose correctives as the licensed one has them."""
-    random, arrays = (
-        np.random.default_rng(0),
-        dict(np.load(resources.files("hpejax") / "shipped/bodies/open_smplx.npz")),
-    )
+    random = np.random.default_rng(0)
+    arrays = dict(np.load(resources.files("hpejax") / "shipped/bodies/open_smplx.npz"))
     arrays["posedirs"] = random.normal(0, 0.003, arrays["posedirs"].shape).astype(np.float32)
     inputs = [random.normal(0, 0.3, (64, size)).astype(np.float32) for size in (165, 10, 3)]
     with tempfile.TemporaryDirectory() as folder:
@@ -81,7 +89,8 @@ def smplx() -> Contest:
 
 
 def contests() -> dict[str, Callable[[], Contest]]:
-    joints, limbs = tuple((joint, joint) for joint in range(17)), functools.partial(ops.limb_heatmaps, limbs=_LIMBS)
+    joints = tuple((joint, joint) for joint in range(17))
+    limbs = functools.partial(ops.limb_heatmaps, limbs=_LIMBS)
     return {
         "heatmaps of 2 people's joints": functools.partial(heatmaps, ops.joint_heatmaps, joints, 2),
         "heatmaps of 12 people's joints": functools.partial(heatmaps, ops.joint_heatmaps, joints, 12),

@@ -50,7 +50,7 @@ def camera_mixed(poses: Tensor, rotations: Tensor, others: Tensor, keypoints: Te
 
 
 def geodesic(predicted: Tensor, target: Tensor) -> Tensor:
-    """From the sine too: the usual arccos alone has another gradient off the rotations."""
+    """From the sine too: the common arccos alone has another gradient off the rotations."""
     sine = torch.linalg.cross(target, predicted).sum(-2).norm(dim=-1) / 2
     return torch.atan2(sine, ((predicted * target).sum((-2, -1)) - 1) / 2)
 
@@ -109,14 +109,22 @@ def contest(ours: Callable, theirs: Callable, learnt: int, *arrays: np.ndarray) 
 def contests() -> dict[str, Callable[[], Contest]]:
     """At the sizes of the papers' batches, or of ours where those are larger."""
     random = np.random.default_rng(0)
-    normal, uniform = (lambda *shape: random.normal(size=shape)), (lambda *shape: random.uniform(0.1, 1, shape))
+
+    def normal(*shape: int) -> np.ndarray:
+        return random.normal(size=shape)
+
+    def uniform(*shape: int) -> np.ndarray:
+        return random.uniform(0.1, 1, shape)
 
     def rotations(*shape: int) -> np.ndarray:
         return Rotation.random(np.prod(shape), random).as_matrix().reshape(*shape, 3, 3)
 
     joints = normal(512, 17, 3), normal(512, 17, 3), uniform(512, 17)
-    poses, cameras, seen = normal(128, 4, 17, 3), rotations(128, 4), (normal(128, 4, 17, 2), uniform(128, 4, 17))
-    turns, flow = (rotations(8, 8, 24), rotations(8, 8, 24)), np.round(3 * normal(8, 256, 256, 2))
+    poses = normal(128, 4, 17, 3)
+    cameras = rotations(128, 4)
+    seen = (normal(128, 4, 17, 2), uniform(128, 4, 17))
+    rotation_pair = (rotations(8, 8, 24), rotations(8, 8, 24))
+    flow = np.round(3 * normal(8, 256, 256, 2))
     flow += 0.9 * uniform(*flow.shape)  # At whole pixels the gradient jumps, and rounding would decide the side.
     cases = {
         "joint_distance": (lambda p, t, w: weighted((p - t).norm(dim=-1), w), 1, *joints),
@@ -131,8 +139,8 @@ def contests() -> dict[str, Callable[[], Contest]]:
         "reprojection": (reprojection, 1, poses, *seen),
         "view_mixed_reprojection": (view_mixed, 2, poses, cameras, *seen),
         "camera_mixed_reprojection": (camera_mixed, 3, poses, cameras, rotations(128, 4), *seen),
-        "so3_geodesic": (geodesic, 1, *turns),
-        "so3_geodesic_squared": (lambda p, t: geodesic(p, t).square(), 1, *turns),
+        "so3_geodesic": (geodesic, 1, *rotation_pair),
+        "so3_geodesic_squared": (lambda p, t: geodesic(p, t).square(), 1, *rotation_pair),
         "charbonnier": (charbonnier, 1, flow),
         "photometric": (photometric, 1, flow, *(scale * uniform(8, 256, 256, 1) for scale in (-255, 255))),
         "smoothness": (smoothness, 1, flow),

@@ -4,7 +4,8 @@ from collections import OrderedDict
 
 from torch import Tensor, nn
 
-_POINT, _HALVE = (1, 1, 1), (1, 2, 2)
+_POINT = (1, 1, 1)
+_HALVE = (1, 2, 2)
 
 
 def conv(
@@ -17,7 +18,8 @@ def conv(
 class Block(nn.Module):
     def __init__(self, inputs: int, inner: int, outputs: int, first: tuple, strides: tuple, depthwise: bool) -> None:
         super().__init__()
-        self.conv1, self.conv3 = conv(inputs, inner, first), conv(inner, outputs, _POINT)
+        self.conv1 = conv(inputs, inner, first)
+        self.conv3 = conv(inner, outputs, _POINT)
         self.conv2 = (
             conv(inner, inner, (3, 3, 3), strides, inner) if depthwise else conv(inner, inner, (1, 3, 3), strides)
         )

@@ -11,11 +11,17 @@ from hpejax.body.posing import forward
 
 @array_function
 def joint_angles(body: Body, pose: Float[Array, "*batch J 3"]) -> dict[str, Float[Array, "*batch"]]:
-    """Angles in degrees, which are 0 when standing with the arms hanging and mean the same on both sides.
+    """Anatomical joint angles, which are 0 when standing with the arms hanging and mean the same on both sides.
 
     Hip and trunk angles are Cardan angles against the pelvis, in the order flexion, abduction, rotation. The
     upper arm moves too far for those, so it has an elevation against the chest and the plane in which it rises:
     0 sideways, 90 forwards.
+
+    Args:
+        pose: axis-angle, as for `forward`.
+
+    Returns:
+        Degrees, by names such as "trunk_flexion" and "left_knee_flexion".
     """
     orientations = forward(body, pose, jnp.zeros(0)).orientations
     named = dict(zip(body.joint_names, jnp.unstack(orientations, axis=-3), strict=True))

@@ -1,4 +1,4 @@
-"""Where a skeleton's joints lie on a body, and how they move as the body's joints turn."""
+"""Where a skeleton's joints lie on a body, and how they move as the body's joints rotate."""
 
 from typing import NamedTuple, Self
 
@@ -60,7 +60,7 @@ class Markers(NamedTuple):
     def positions(self, posed: Posed) -> Float[Array, "K 3"]:
         return self.mix @ jnp.concatenate([posed.joints, posed.extra_joints])
 
-    def slopes(self, posed: Posed, pose: Float[Array, "J 3"]) -> Float[Array, "F 3 K 3"]:
+    def jacobian(self, posed: Posed, pose: Float[Array, "J 3"]) -> Float[Array, "F 3 K 3"]:
         """The derivative of the positions by each free joint's axis-angle, taking extra joints as rigid.
 
         Written out, it costs a fraction of differentiating the whole chain once for every angle.
@@ -68,11 +68,11 @@ class Markers(NamedTuple):
         points = jnp.concatenate([posed.joints, posed.extra_joints])
         shares = self.mix[None] * self.moves.T[:, None].astype(np.float32)
         levers = shares @ points - shares.sum(axis=-1)[..., None] * posed.joints[self.free, None]
-        axes = geometry.rotate(posed.orientations[self.free], jax.vmap(_spin_axes)(pose[self.free]))
+        axes = geometry.rotate(posed.orientations[self.free], jax.vmap(_right_jacobian)(pose[self.free]))
         return jnp.cross(axes[:, :, None], levers[:, None])
 
 
-def _spin_axes(axis_angle: Float[Array, " 3"]) -> Float[Array, "3 3"]:
-    """Row a is the angular velocity, in the turned axes, that a change of component a causes."""
-    slopes = jnp.moveaxis(jax.jacfwd(geometry.rodrigues)(axis_angle), -1, 0)
-    return jnp.sum(jnp.cross(slopes, geometry.rodrigues(axis_angle)), axis=-2) / 2
+def _right_jacobian(axis_angle: Float[Array, " 3"]) -> Float[Array, "3 3"]:
+    """Of SO(3), transposed: row a is the angular velocity in the rotated frame, per unit of component a."""
+    derivatives = jnp.moveaxis(jax.jacfwd(geometry.rodrigues)(axis_angle), -1, 0)
+    return jnp.sum(jnp.cross(derivatives, geometry.rodrigues(axis_angle)), axis=-2) / 2

@@ -29,13 +29,25 @@ def forward(
     translation: Float[Array, "*#batch 3"] | None = None,
     expression: Float[Array, "*#batch E"] | None = None,
 ) -> Posed:
-    """Poses the body. Leading axes broadcast, so one shape can serve a whole motion.
+    """Poses the body by linear blend skinning. Leading axes broadcast, so one shape can serve a whole motion.
 
     Args:
-        pose: axis-angle, each joint relative to its parent. Joint 0 turns the body about its pelvis. Zero is a
+        pose: axis-angle, each joint relative to its parent. Joint 0 rotates the body about its pelvis. Zero is a
             T-pose with flat hands: no mean hand pose is added.
         shape, expression: the first so many coefficients, up to as many as the model has.
         translation: added last.
+
+    Returns:
+        The vertices and joints in metres, and the joints' rotations in the world.
+
+    References:
+        Loper et al., SMPL: A Skinned Multi-Person Linear Model, SIGGRAPH Asia 2015.
+
+    Example:
+        >>> from hpejax.body import load
+        >>> posed = forward(load("open_smpl_lowpoly"), jnp.zeros((5, 24, 3)), jnp.zeros(10))
+        >>> posed.vertices.shape
+        (5, 1200, 3)
     """
     _check_joints(body, "pose", pose.shape[-2])
     return forward_rotations(body, geometry.rodrigues(pose), shape, translation=translation, expression=expression)
@@ -50,7 +62,14 @@ def forward_rotations(
     translation: Float[Array, "*#batch 3"] | None = None,
     expression: Float[Array, "*#batch E"] | None = None,
 ) -> Posed:
-    """`forward` for rotation matrices."""
+    """`forward` for rotation matrices.
+
+    Args:
+        rotations: each joint's, relative to its parent.
+
+    Returns:
+        The vertices and joints in metres, and the joints' rotations in the world.
+    """
     _check_joints(body, "rotations", rotations.shape[-3])
     expression = jnp.zeros(0) if expression is None else expression
     for name, given, basis in zip(("shape", "expression"), (shape, expression), body.joints[1:], strict=True):
@@ -95,18 +114,30 @@ def forward_joints(
     translation: Float[Array, "*#batch 3"] | None = None,
     expression: Float[Array, "*#batch E"] | None = None,
 ) -> Float[Array, "... J 3"]:
-    """The `joints` of `forward`, without touching a vertex."""
+    """`forward` without touching a vertex. It takes the same arguments.
+
+    Returns:
+        The joints' positions in metres.
+    """
     return forward(body, pose, shape, translation=translation, expression=expression).joints
 
 
 @array_function
 def hand_pose(body: Body, coefficients: Float[Array, "*batch 2 K"]) -> Float[Array, "*batch 30 3"]:
-    """SMPL-X's joints 25 to 54 from the first K principal components of the left and right hand, plus the mean."""
+    """The pose of SMPL-X's hands, from their principal components.
+
+    Args:
+        coefficients: of the first K components, for the left hand and then the right.
+
+    Returns:
+        The axis-angles of joints 25 to 54, with the mean hand pose added.
+    """
     if body.hand_components is None or body.hand_mean is None:
         raise ValueError("hand_pose: `body` has no hand components; those come with SMPL-X")
-    count, most = coefficients.shape[-1], body.hand_components.shape[1]
-    if count > most:
-        raise ValueError(f"hand_pose: `coefficients` has {count} for each hand, but this body has {most}")
+    count = coefficients.shape[-1]
+    available = body.hand_components.shape[1]
+    if count > available:
+        raise ValueError(f"hand_pose: `coefficients` has {count} for each hand, but this body has {available}")
     hands = jnp.einsum("...hk,hkja->...hja", coefficients, body.hand_components[:, :count])
     return body.hand_mean + hands.reshape(*coefficients.shape[:-2], 30, 3)
 

@@ -1,4 +1,4 @@
-"""How joints are usually held, which settles what target points leave open, such as a straight limb's twist."""
+"""A Gaussian prior on the pose, which settles what target points leave open, such as a straight limb's twist."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-# Axis-angle components in degrees, for the left side: the mean, then the spread about it. The numbers are rounded
+# Axis-angle components in degrees, for the left side: the mean, then the standard deviation. The numbers are rounded
 # from CMU's motion capture and widened for sport.
-_USUAL = {
+_MEAN_AND_STD = {
     "hip": ((-20, 0, 0), (45, 15, 25)),
     "knee": ((35, 0, 0), (50, 3, 3)),
     "ankle": ((0, 0, 0), (25, 15, 10)),
@@ -28,18 +28,20 @@ _HINGES = {"knee": (1, 0, 0), "elbow": (0, -1, 0)}
 _MIRROR = np.array([1, -1, -1])
 
 
-class Prior(NamedTuple):
+class PosePrior(NamedTuple):
     """In radians. `bend` is 1 or -1 for a component that should keep that sign, and 0 for the others."""
 
     mean: Float[np.ndarray, "J 3"]
-    spread: Float[np.ndarray, "J 3"]
+    std: Float[np.ndarray, "J 3"]
     bend: Float[np.ndarray, "J 3"]
 
 
-def pose_prior(joints: Sequence[str]) -> Prior:
+def pose_prior(joints: Sequence[str]) -> PosePrior:
+    """The prior of the joints with these names."""
     rows = []
     for name in joints:
-        part, side = name.removeprefix("left_").removeprefix("right_"), _MIRROR if name.startswith("right_") else 1
-        mean, spread = np.radians(_USUAL.get(part, _OTHERS))
-        rows.append((side * mean, spread, side * np.array(_HINGES.get(part, (0, 0, 0)))))
-    return Prior(*np.array(rows, np.float32).swapaxes(0, 1))
+        part = name.removeprefix("left_").removeprefix("right_")
+        side = _MIRROR if name.startswith("right_") else 1
+        mean, std = np.radians(_MEAN_AND_STD.get(part, _OTHERS))
+        rows.append((side * mean, std, side * np.array(_HINGES.get(part, (0, 0, 0)))))
+    return PosePrior(*np.array(rows, np.float32).swapaxes(0, 1))

@@ -16,7 +16,14 @@ _BATCH_ROWS = 32
 
 
 def fit_motion(body: Body, joints: Float[np.ndarray, "T K 3"], skeleton: Skeleton, *, noise: Scalar = 0.01) -> Fit:
-    """`fit_3d` in bounded memory, with one shape for all frames. A frame with nobody in it is NaN."""
+    """`fit_3d` in bounded memory, with one shape for all frames.
+
+    Args:
+        joints: one person's, in metres; NaN where missing.
+
+    Returns:
+        A pose, a translation and an error for each frame, NaN for a frame with nobody in it; and the one shape.
+    """
     known = np.isfinite(joints[:, Markers.of(body, skeleton).indices]).all(axis=-1)
     rows = np.flatnonzero(known.sum(axis=-1) >= MIN_MARKERS)
     if not len(rows):
@@ -27,8 +34,8 @@ def fit_motion(body: Body, joints: Float[np.ndarray, "T K 3"], skeleton: Skeleto
             lambda part: fit_3d(body, part, skeleton, shape=shape, noise=noise), joints[rows], per_device=_BATCH_ROWS
         )
 
-    spread_out = rows[np.linspace(0, len(rows) - 1, _BATCH_ROWS).astype(int)]
-    shape = jnp.asarray(np.median(fit(spread_out, None).shape, axis=0))
+    evenly_spaced = rows[np.linspace(0, len(rows) - 1, _BATCH_ROWS).astype(int)]
+    shape = jnp.asarray(np.median(fit(evenly_spaced, None).shape, axis=0))
     pose, _, translation, error = (_scattered(field, rows, len(joints)) for field in fit(rows, shape))
     return Fit(pose, shape, translation, error)
 

@@ -27,7 +27,23 @@ def fit_similarity(
     *,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Similarity:
-    """The similarity that brings `source` closest to `target` (Procrustes). Points of weight 0 may be NaN."""
+    """The similarity transform that brings `source` closest to `target`: Procrustes analysis.
+
+    Args:
+        source, target: corresponding points.
+        weights: of each point's squared residual. Points of weight 0 may be NaN.
+
+    Returns:
+        The scale, rotation and translation. The rotation is never a reflection.
+
+    References:
+        Umeyama, Least-squares estimation of transformation parameters between two point patterns, 1991.
+
+    Example:
+        >>> source = jnp.eye(3)
+        >>> round(float(fit_similarity(source, 2 * source + 5).scale), 3)
+        2.0
+    """
     weight = _column(weights, source)
     source_center = weighted_mean(source, weight, axis=-2, keepdims=True)
     target_center = weighted_mean(target, weight, axis=-2, keepdims=True)
@@ -46,7 +62,11 @@ def align_similarity(
     *,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Float[Array, "*batch J 3"]:
-    """`source`, scaled, turned and moved onto `target`."""
+    """Procrustes alignment, as in PA-MPJPE. It takes the arguments of `fit_similarity`.
+
+    Returns:
+        `source`, scaled, rotated and translated onto `target`.
+    """
     return fit_similarity(source, target, weights=weights).apply(source)
 
 
@@ -57,7 +77,11 @@ def align_scale(
     *,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Float[Array, "*batch J 3"]:
-    """`source`, scaled about the origin to lie closest to `target`. A negative scale would reflect: it stops at 0."""
+    """Alignment by scale alone, as in N-MPJPE. It takes the arguments of `fit_similarity`.
+
+    Returns:
+        `source`, scaled about the origin to lie closest to `target`. A negative scale would reflect: it stops at 0.
+    """
     return source * jnp.maximum(_best_scale(source, target, _column(weights, source)), 0)
 
 
@@ -66,6 +90,7 @@ def _column(weights: Array | None, points: Array) -> Float[Array, "*batch J 1"]:
 
 
 def _best_scale(source: Array, target: Array, weight: Array) -> Float[Array, "*batch 1 1"]:
-    source, target = jnp.where(weight > 0, source, 0), jnp.where(weight > 0, target, 0)
+    source = jnp.where(weight > 0, source, 0)
+    target = jnp.where(weight > 0, target, 0)
     overlap = jnp.sum(weight * source * target, axis=(-2, -1), keepdims=True)
     return safe_divide(overlap, jnp.sum(weight * source**2, axis=(-2, -1), keepdims=True))

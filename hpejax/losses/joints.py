@@ -1,4 +1,7 @@
-"""Losses on joint positions. A target of weight 0 is left out, and may be NaN."""
+"""Losses on joint positions.
+
+The `target` is the ground truth. One of weight 0 is left out, and may be NaN.
+"""
 
 import functools
 from collections.abc import Callable
@@ -16,7 +19,20 @@ def joint_distance(
     *,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Float[Array, "*batch"]:
-    """The weighted mean over the joints of |predicted - target|."""
+    """The mean Euclidean distance between joints: MPJPE as a loss. Its gradient is 0 at equality.
+
+    Args:
+        predicted, target: the estimate and the ground truth, in one unit.
+        weights: of each joint; by default 1.
+
+    Returns:
+        The weighted mean over the joints of |predicted - target|; 0 if every weight is 0.
+
+    Example:
+        >>> target = jnp.array([[3.0, 4.0], [jnp.nan, jnp.nan]])
+        >>> float(joint_distance(jnp.zeros((2, 2)), target, weights=jnp.array([1.0, 0.0])))
+        5.0
+    """
     return _masked_mean(safe_norm, predicted, target, weights)
 
 
@@ -27,7 +43,11 @@ def joint_squared_distance(
     *,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Float[Array, "*batch"]:
-    """The weighted mean over the joints of |predicted - target|^2."""
+    """The L2 loss, without a factor of 1/2. It takes the arguments of `joint_distance`.
+
+    Returns:
+        The weighted mean over the joints of |predicted - target|^2.
+    """
     return _masked_mean(lambda difference: jnp.sum(difference**2, axis=-1), predicted, target, weights)
 
 
@@ -38,7 +58,11 @@ def joint_l1(
     *,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Float[Array, "*batch"]:
-    """The weighted mean over the joints of the summed absolute differences. Its gradient is 0 at equality."""
+    """The L1 loss. It takes the arguments of `joint_distance`, and its gradient is 0 at equality.
+
+    Returns:
+        The weighted mean over the joints of the absolute differences, summed over the coordinates.
+    """
     return _masked_mean(lambda difference: jnp.sum(jnp.sign(difference) * difference, -1), predicted, target, weights)
 
 
@@ -50,11 +74,22 @@ def residual_log_likelihood(
     log_density: Float[Array, "*batch J"] | None = None,
     weights: Float[Array, "*#batch J"] | None = None,
 ) -> Float[Array, "*batch"]:
-    """The weighted mean over the joints of the RLE loss (Li et al., 2021). It can be negative.
+    """The residual log-likelihood estimation (RLE) loss.
 
-    Each coordinate adds log(2 scale) + |error| / scale, which is a Laplace likelihood. Given the `log_density` of
-    errors / scale under a learned flow, the flow's likelihood is added too. MMPose counts the density twice,
-    which inflates the scale; here the scale stays the error to expect.
+    Each coordinate adds log(2 scale) + |error| / scale, which is a Laplace likelihood. MMPose counts the flow's
+    density twice, which inflates the scale; here the scale stays the error to expect.
+
+    Args:
+        errors: the differences between the estimate and the ground truth.
+        scale: the predicted size of each error, above 0.
+        log_density: of errors / scale under a learned flow. If given, the flow's likelihood is added.
+        weights: of each joint; by default 1.
+
+    Returns:
+        The weighted mean over the joints of the negative log-likelihood. It can be negative.
+
+    References:
+        Li et al., Human Pose Regression with Residual Log-likelihood Estimation, ICCV 2021.
     """
     weights = jnp.ones(errors.shape[:-1]) if weights is None else weights
     terms = jnp.log(2 * scale) + jnp.abs(jnp.where(weights[..., None] == 0, 0, errors)) / scale
@@ -72,7 +107,15 @@ def _masked_mean(size: Callable[[Array], Array], predicted: Array, target: Array
 def bone_length_error(
     poses: Float[Array, "*batch J 3"], lengths: Float[Array, "*#batch L"], limbs: tuple[tuple[int, int], ...]
 ) -> Float[Array, "*batch"]:
-    """The mean squared difference between the poses' limb lengths and `lengths`, each scaled to mean 1."""
+    """How far a pose's proportions are from known ones, whatever its size.
+
+    Args:
+        lengths: the expected length of each limb, in any unit.
+        limbs: the two joints of each.
+
+    Returns:
+        The mean squared difference between the pose's limb lengths and `lengths`, each scaled to mean 1.
+    """
     if len(limbs) != lengths.shape[-1]:
         raise ValueError(f"bone_length_error: `lengths` must hold one value for each of the {len(limbs)} limbs")
     starts, ends = limb_indices(limbs, poses.shape[-2]).T

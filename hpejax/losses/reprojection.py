@@ -24,10 +24,26 @@ def reprojection(
     recenter: Bool[Array, "*#batch"] | None = None,
     inverse_distance: Float[Array, ""] | None = None,
 ) -> Float[Array, "..."]:
-    """The error of poses in camera axes against root-centred keypoints.
+    """The reprojection error of 3D poses, whatever their scale.
 
-    Depth is dropped and each side is scaled to unit RMS over the joints present. The result is the
-    confidence-weighted L1 distance divided by 2J; 0 for an empty view.
+    Depth is dropped, and each side is scaled to unit RMS over the joints present.
+
+    Args:
+        poses: in the camera's axes, centred on the root.
+        keypoints: centred on the root, in any unit.
+        confidence: each keypoint's weight; 0 if it is missing.
+        recenter, inverse_distance: see the module's docstring.
+
+    Returns:
+        The confidence-weighted L1 distance divided by 2J; 0 for an empty view.
+
+    References:
+        Wandt et al., CanonPose: Self-Supervised Monocular 3D Human Pose Estimation in the Wild, CVPR 2021.
+
+    Example:
+        >>> pose = jnp.array([[1.0, 1.0, 5.0], [-1.0, -1.0, 3.0]])
+        >>> float(reprojection(pose, 64 * pose[:, :2], jnp.ones(2)))
+        0.0
     """
 
     def normalized(points: Array) -> Array:
@@ -50,7 +66,16 @@ def view_mixed_reprojection(
     recenter: Bool[Array, "*#batch #V"] | None = None,
     inverse_distance: Float[Array, ""] | None = None,
 ) -> Float[Array, "*batch V V"]:
-    """[s, t] is the `reprojection` error of view s's canonical pose under view t's rotation, against view t."""
+    """CanonPose's view consistency: each view's pose must explain every view's keypoints.
+
+    Args:
+        poses: each view's estimate, in the canonical frame.
+        rotations: each view's `camera_from_canonical`.
+        keypoints, confidence, recenter, inverse_distance: as for `reprojection`.
+
+    Returns:
+        At [s, t], the `reprojection` error of view s's pose under view t's rotation, against view t.
+    """
     return reprojection(
         rotate(rotations[..., None, :, :, :], poses[..., :, None, :, :]),
         keypoints[..., None, :, :, :],
@@ -71,9 +96,14 @@ def camera_mixed_reprojection(
     recenter: Bool[Array, "*#batch #V"] | None = None,
     inverse_distance: Float[Array, ""] | None = None,
 ) -> Float[Array, "*batch V V"]:
-    """[s, t] is the `reprojection` error of R'_t R'_s^T R_s X_s against view t.
+    """CanonPose's camera consistency: static cameras keep their relative rotations.
 
-    R' are the `other_rotations`, predicted at another instant for the same static cameras.
+    Args:
+        poses, rotations: X and R, as for `view_mixed_reprojection`.
+        other_rotations: R', predicted at another instant for the same cameras.
+
+    Returns:
+        At [s, t], the `reprojection` error of R'_t R'_s^T R_s X_s against view t.
     """
     return view_mixed_reprojection(
         rotate(other_rotations.mT @ rotations, poses),

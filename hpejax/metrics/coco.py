@@ -15,6 +15,7 @@ from hpejax.skeletons.anatomy import standard_name
 _SIGMAS = {"nose": 0.026, "eye": 0.025, "ear": 0.035, "shoulder": 0.079, "elbow": 0.072, "wrist": 0.062}
 _SIGMAS |= {"hip": 0.107, "knee": 0.087, "ankle": 0.089}
 _OTHER_SIGMA = 0.07
+_MASK_SHARE = 0.53  # Of a person's bounding box, for annotations without an area.
 
 
 def keypoint_ap(
@@ -33,15 +34,15 @@ def keypoint_ap(
     ]
     parts = [standard_name(name).rpartition("_")[2] for name in category["keypoints"]]
     with contextlib.redirect_stdout(io.StringIO()):
-        truth = coco.COCO()
-        truth.dataset = {
+        ground_truth = coco.COCO()
+        ground_truth.dataset = {
             "info": {},
             "images": [{"id": number} for number in numbers.values()],
             "categories": [{"id": 1}],
             "annotations": [_complete(row, n, numbers[row["image_id"]]) for n, row in enumerate(records, 1)],
         }
-        truth.createIndex()
-        scores = evaluation.COCOeval(truth, truth.loadRes(results), "keypoints")
+        ground_truth.createIndex()
+        scores = evaluation.COCOeval(ground_truth, ground_truth.loadRes(results), "keypoints")
         scores.params.kpt_oks_sigmas = np.array(category.get("sigmas") or [_SIGMAS.get(p, _OTHER_SIGMA) for p in parts])
         scores.evaluate()
         scores.accumulate()
@@ -55,5 +56,5 @@ def _complete(record: Mapping[str, Any], number: int, image: int) -> dict[str, A
     labelled = triples[triples[:, 2] > 0, :2]
     box = record.get("bbox") or ([*labelled.min(axis=0), *np.ptp(labelled, axis=0)] if len(labelled) else [0] * 4)
     fields = {"id": number, "image_id": image, "category_id": 1, "bbox": box, "num_keypoints": len(labelled)}
-    area = record.get("area") or 0.53 * box[2] * box[3]  # The share of its box that a person's mask fills.
+    area = record.get("area") or _MASK_SHARE * box[2] * box[3]
     return fields | {"keypoints": record["keypoints"], "area": area, "iscrowd": record.get("iscrowd", 0)}

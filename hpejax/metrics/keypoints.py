@@ -1,4 +1,4 @@
-"""Metrics of 2D keypoints. A target that is not labelled is NaN, and so is its score: average with `nanmean`."""
+"""Metrics of 2D keypoints. Ground truth that is not labelled is NaN, and so is its score: average with `nanmean`."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -14,7 +14,16 @@ def pcp(
     *,
     strict: bool = True,
 ) -> Float[Array, "*batch L"]:
-    """1 for each limb whose ends are both off by at most half its true length. Unless `strict`, their mean counts."""
+    """Which limbs are correct, for the percentage of correct parts (PCP).
+
+    Args:
+        predicted, target: the estimate and the ground truth.
+        limbs: the two joints of each.
+        strict: both ends must be near enough. Otherwise the mean of their errors counts.
+
+    Returns:
+        1 for each limb whose ends are off by at most half its true length, else 0. Their mean is a fraction.
+    """
     ends = limb_indices(limbs, target.shape[-2])
     errors = jnp.linalg.norm(predicted - target, axis=-1)[..., ends]
     length = jnp.linalg.norm(target[..., ends[:, 0], :] - target[..., ends[:, 1], :], axis=-1)
@@ -29,6 +38,15 @@ def detected_joints(
     *,
     threshold: Scalar,
 ) -> Float[Array, "*batch J"]:
-    """1 for each joint within `threshold` x `size` of the truth: PDJ for the torso's size, PCKh for the head's."""
+    """Which joints are correct, for PDJ and PCKh.
+
+    Args:
+        predicted, target: the estimate and the ground truth.
+        size: of each person: the torso's for PDJ, the head's for PCKh.
+        threshold: as a multiple of `size`.
+
+    Returns:
+        1 for each joint within that distance of the ground truth, else 0. Their mean is a fraction.
+    """
     unknown = jnp.isnan(target).any(axis=-1) | jnp.isnan(size)[..., None]
     return jnp.where(unknown, jnp.nan, jnp.linalg.norm(predicted - target, axis=-1) <= threshold * size[..., None])

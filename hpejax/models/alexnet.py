@@ -26,7 +26,8 @@ class AlexNet(RematBlock):
         """One map. For 220 pixels the layers have 55, 27 and three times 13 cells a side, and the result 6."""
 
         def conv(x: Array, features: int, window: int, stride: int = 1) -> Array:
-            features, start = scaled(features, self.width), nn.initializers.he_normal()
+            features = scaled(features, self.width)
+            start = nn.initializers.he_normal()
             return nn.relu(nn.Conv(features, (window, window), stride, dtype=self.dtype, kernel_init=start)(x))
 
         def pool(x: Array) -> Array:

@@ -12,7 +12,8 @@ from hpejax.models.resnet import Layer
 
 Volume = Float[Array, "B T H W C"]
 
-_POINT, _HALVE = (1, 1, 1), (1, 2, 2)
+_POINT = (1, 1, 1)
+_HALVE = (1, 2, 2)
 
 
 class SlowOnly(nn.Module):
@@ -33,7 +34,8 @@ class SlowOnly(nn.Module):
         base = scaled(64 if self.rgb else 32, self.width)
         self.conv1 = Conv(base, (1, 7, 7), _HALVE if self.rgb else _POINT, dtype=self.dtype)
         for index, blocks in enumerate(self.blocks):
-            remaining, inner = len(self.blocks) - 1 - index, base << index
+            remaining = len(self.blocks) - 1 - index
+            inner = base << index
             windows = ((3, 1, 1) if remaining < 2 else _POINT, (1, 3, 3))
             strides = _POINT if self.rgb and not index else (2, 2, 2) if self.halve_time and not remaining else _HALVE
             setattr(self, f"layer{index + 1}", Layer(blocks, inner, 4 * inner, windows, strides, dtype=self.dtype))
@@ -77,7 +79,7 @@ def _average_pool(x: Volume) -> Volume:
 
 
 class X3D(nn.Module):
-    """Inverted bottlenecks round depthwise 3x3x3 convolutions."""
+    """Inverted bottlenecks around depthwise 3x3x3 convolutions."""
 
     blocks: Sizes = (2, 5, 3)
     width: float = 1.0
@@ -85,11 +87,13 @@ class X3D(nn.Module):
 
     @nn.compact
     def __call__(self, x: Volume, train: bool) -> Volume:
-        conv, base = functools.partial(Conv, dtype=self.dtype), scaled(24, self.width)
+        conv = functools.partial(Conv, dtype=self.dtype)
+        base = scaled(24, self.width)
         x = conv(base, (1, 3, 3), _HALVE, scale=None, name="conv1_s")(x, train)
         x = nn.relu(conv(base, (5, 1, 1), depthwise=True, name="conv1_t")(x, train))
         for index, blocks in enumerate(self.blocks):
             features = base << index
-            inner, windows = int(2.25 * features), (_POINT, (3, 3, 3))
+            inner = int(2.25 * features)
+            windows = (_POINT, (3, 3, 3))
             x = Layer(blocks, inner, features, windows, _HALVE, True, self.dtype, name=f"layer{index + 1}")(x, train)
         return nn.relu(conv(inner, _POINT, name="conv5")(x, train))

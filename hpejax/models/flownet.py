@@ -31,7 +31,9 @@ class FlowNet(nn.Module):
             first = Conv(features, (3, 3), (stride, stride), upsample=upsample, dtype=self.dtype, name=f"{name}a")
             return nn.relu(Conv(features, (3, 3), dtype=self.dtype, name=f"{name}b")(nn.relu(first(x, train)), train))
 
-        base, skips, flows = scaled(32, self.width), [events], []
+        base = scaled(32, self.width)
+        skips = [events]
+        flows = []
         for level in range(_LEVELS):
             skips.append(block(skips[-1], base << level, f"encoder{level + 1}", stride=2))
         parts = [skips[-1] + block(skips[-1], skips[-1].shape[-1], "residual")]

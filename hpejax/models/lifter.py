@@ -16,7 +16,7 @@ BLOCKS = {"plain": PlainBlock, "gated": GatedBlock}
 ROTATIONS = {"axis_angle": (3, geometry.rodrigues), "6d": (6, geometry.rotation_from_6d)}
 
 # Keeps the learnt camera more than three body radii away.
-_LARGEST_INVERSE_DISTANCE = 0.3
+_MAX_INVERSE_DISTANCE = 0.3
 
 
 class Lifted(NamedTuple):
@@ -35,7 +35,7 @@ class Lifter(nn.Module):
     """From one view's keypoints to a canonical pose and a rotation, by a shared trunk and two branches.
 
     The defaults are the published network. The collection `frame` is set after training: `handedness` is -1
-    if the network learnt the depth mirror, and `upright` turns its canonical pose to face the camera.
+    if the network learnt the depth mirror, and `upright` rotates its canonical pose to face the camera.
 
     Attributes:
         block, rotation: keys of `BLOCKS` and `ROTATIONS`.
@@ -81,7 +81,7 @@ class Lifter(nn.Module):
         pose = pose.reshape(*batch, 3, joints).mT
         pose = ops.unit_radius(pose if self.root else ops.center_points(pose))
         distance = self.param("distance", nn.initializers.zeros, ()) if self.perspective else jnp.zeros(())
-        raw = Lifted(pose, to_matrix(rotation.reshape(*batch, size)), _LARGEST_INVERSE_DISTANCE * jnp.tanh(distance))
+        raw = Lifted(pose, to_matrix(rotation.reshape(*batch, size)), _MAX_INVERSE_DISTANCE * jnp.tanh(distance))
         return self._in_frame(raw)
 
     @property

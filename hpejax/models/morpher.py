@@ -21,7 +21,7 @@ class Morpher(nn.Module):
 
     @nn.compact
     def __call__(self, keypoints: Float[Array, "*batch J 3"]) -> Float[Array, "*batch J 3"]:
-        """Takes and gives x and y in pixels, and confidence. Missing joints stay missing."""
+        """Takes and returns x and y in pixels, and confidence. Missing joints stay missing."""
         points, size = self.centered(keypoints)
         x = safe_divide(points, size).mT.reshape(*keypoints.shape[:-2], -1)
         x = dense(x, self.width, self.dtype, "embed")

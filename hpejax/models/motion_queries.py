@@ -21,10 +21,16 @@ from hpejax.ops.peaks import cell_grid, local_soft_argmax, log_gaussian
 ROTATIONS = 53  # SMPL-X's joints without the eyes.
 COEFFICIENTS = 10  # Of shape, and of expression.
 
-_PEAK_CELLS = 1.5
-_FIRST_REACH, _LATER_REACH = 0.2, 0.15  # How far a heatmap strays from the anchor before it, in heights of the image.
+_PEAK_STD = 1.5  # In cells, of the window that a heatmap is read through.
+_FRAMES_PER_HEIGHT = 32  # To attention, so many frames are as far as the image is high.
+# How far a heatmap strays from the anchor before it, in heights of the image.
+_FIRST_REACH = 0.2
+_LATER_REACH = 0.15
 _KERNEL_CHANNELS = 32
 _JOINT_CHANNELS = 8
+# A head's output of 0 means a typical person: this bounding box around the anchor, in image heights, and this scale.
+_DEFAULT_BOX = np.array([-0.1, -0.2, 0.1, 0.2], np.float32)
+_DEFAULT_LOG_SCALE = -1.3
 _small = nn.initializers.normal(0.003)
 
 
@@ -70,19 +76,19 @@ class DynamicConvolution(nn.Module):
     def __call__(
         self, queries: Float[Array, "B T Q W"], features: Float[Array, "B T h w W"], near: Float[Array, "B T Q 2"]
     ) -> tuple[Located, Float[Array, "B T Q K N"]]:
-        """Also gives the weights that each point was read with."""
+        """Also returns the weights that each point was read with."""
         batch, frames, rows, columns, width = features.shape
-        cells, keys = cell_grid(rows, columns), Linear(_KERNEL_CHANNELS)(features.reshape(batch, frames, -1, width))
+        cells = cell_grid(rows, columns)
+        keys = Linear(_KERNEL_CHANNELS)(features.reshape(batch, frames, -1, width))
         kernels = Linear(self.points * _KERNEL_CHANNELS)(nn.LayerNorm()(queries)) * _KERNEL_CHANNELS**-0.5
-        logits = (kernels.reshape(batch, frames, -1, _KERNEL_CHANNELS) @ keys.mT).reshape(
-            *near.shape[:3], self.points, -1
-        )
+        logits = kernels.reshape(batch, frames, -1, _KERNEL_CHANNELS) @ keys.mT
+        logits = logits.reshape(*near.shape[:3], self.points, -1)
         heatmaps = nn.log_softmax(logits + log_gaussian(cells, near, self.reach * rows)[..., None, :])
-        weights, _ = local_soft_argmax(heatmaps, cells, _PEAK_CELLS)
+        weights, _ = local_soft_argmax(heatmaps, cells, _PEAK_STD)
         return Located(heatmaps, weights @ cells), weights
 
 
-class Layer(RematBlock):
+class QueryLayer(RematBlock):
     """Self-attention between queries, cross-attention into the frame, and attention along each query's frames."""
 
     heads: int
@@ -95,27 +101,27 @@ class Layer(RematBlock):
         self, x: Float[Array, "B T Q W"], features: Float[Array, "B T h w W"], anchors: Float[Array, "B T Q 2"]
     ) -> Float[Array, "B T Q W"]:
         batch, frames, rows, columns, width = features.shape
-        places, cells = anchors / rows, cell_grid(rows, columns) / rows
+        positions = anchors / rows
+        cells = cell_grid(rows, columns) / rows
 
-        def attention(
-            name: str, x: Array, own: Array, context: Array | None = None, theirs: Array | None = None
-        ) -> Array:
+        def attention(name: str, x: Array, query_positions: Array, *keys: Array) -> Array:
+            """`keys` are the context and its positions. Without them it is self-attention."""
             normal = nn.LayerNorm(name=f"{name}_norm")(x)
-            sources = (normal, own) if context is None else (context, theirs)
-            return x + NearbyAttention(self.heads, self.dtype, name=name)(normal, own, *sources)
+            keys = keys or (normal, query_positions)
+            return x + NearbyAttention(self.heads, self.dtype, name=name)(normal, query_positions, *keys)
 
         def along_time(x: Array) -> Array:
-            time = jnp.broadcast_to(np.arange(frames, dtype=np.float32)[:, None, None] / 32, (*x.shape[:3], 1))
-            return attention("temporal", x.swapaxes(1, 2), jnp.concatenate([places, time], -1).swapaxes(1, 2)).swapaxes(
-                1, 2
-            )
+            time = np.arange(frames, dtype=np.float32)[:, None, None] / _FRAMES_PER_HEIGHT
+            with_time = jnp.concatenate([positions, jnp.broadcast_to(time, (*x.shape[:3], 1))], -1)
+            return attention("temporal", x.swapaxes(1, 2), with_time.swapaxes(1, 2)).swapaxes(1, 2)
 
         if self.among_queries:
-            x = attention("self", x, places)
+            x = attention("self", x, positions)
         elif self.temporal:
             x = along_time(x)
-        x = attention("cross", x, places, features.reshape(batch, frames, -1, width), cells)
-        x = along_time(x) if self.among_queries and self.temporal else x
+        x = attention("cross", x, positions, features.reshape(batch, frames, -1, width), cells)
+        if self.among_queries and self.temporal:
+            x = along_time(x)
         return x + FeedForward(width, self.dtype, name="feed_forward")(x)
 
 
@@ -140,7 +146,8 @@ class MotionQueries(nn.Module):
     @nn.compact
     def __call__(self, clips: Float[Array, "B T H W 3"], train: bool = False) -> Motions:
         """From `standardized` frames."""
-        (batch, frames), width = clips.shape[:2], self.width
+        batch, frames = clips.shape[:2]
+        width = self.width
         maps = Linear(width, self.dtype, name="narrow")(self.backbone(clips.reshape(-1, *clips.shape[2:]), train)[-1])
         features = maps.reshape(batch, frames, *maps.shape[1:])
         conv3d = Block(width // 4, width, ((1, 1, 1), (3, 3, 3)), (1, 1, 1), name="conv3d")
@@ -152,10 +159,10 @@ class MotionQueries(nn.Module):
             self.param("queries", nn.initializers.normal(0.3), (self.queries, width)),
             (batch, frames, self.queries, width),
         )
-        anchors = jnp.broadcast_to(_spread(self.queries) * np.array([columns, rows]), (*x.shape[:3], 2))
+        anchors = jnp.broadcast_to(_initial_anchors(self.queries) * np.array([columns, rows]), (*x.shape[:3], 2))
         found = []
         for index in range(self.layers[0]):
-            x = Layer(self.heads, True, self.temporal, self.dtype, name=f"locate{index}")(x, features, anchors)
+            x = QueryLayer(self.heads, True, self.temporal, self.dtype, name=f"locate{index}")(x, features, anchors)
             reach = _LATER_REACH if index else _FIRST_REACH
             located, weights = DynamicConvolution(1, reach, name=f"anchor{index}")(x, features, anchors)
             anchors = jax.lax.stop_gradient(located.points[..., 0, :])
@@ -171,7 +178,8 @@ class MotionQueries(nn.Module):
             parts = [part.reshape(*x.shape[:3], -1) for part in (offsets, looks)]
             x += Linear(width, name="with_joints")(jnp.concatenate(parts, axis=-1))
         for index in range(self.layers[1]):
-            x = Layer(self.heads, not index, self.temporal, self.dtype, name=f"decode{index}")(x, features, anchors)
+            layer = QueryLayer(self.heads, not index, self.temporal, self.dtype, name=f"decode{index}")
+            x = layer(x, features, anchors)
 
         anchors = found[-1].points[..., 0, :]
         sides, visibility, confidence, shift, log_scale = jnp.split(FeedForward(9, name="place")(x), [4, 5, 6, 8], -1)
@@ -180,18 +188,18 @@ class MotionQueries(nn.Module):
         return Motions(
             anchors=tuple(found),
             joints=joints,
-            boxes=jnp.tile(anchors, 2) + rows * (np.array([-0.1, -0.2, 0.1, 0.2], np.float32) + sides / 8),
+            boxes=jnp.tile(anchors, 2) + rows * (_DEFAULT_BOX + sides / 8),
             visibility=visibility[..., 0],
             confidence=confidence[..., 0].mean(axis=1),
             pelvis=anchors + rows * shift / 8,
-            log_scale=log_scale[..., 0] / 2 - 1.3,
+            log_scale=log_scale[..., 0] / 2 + _DEFAULT_LOG_SCALE,
             rotations=rotations.reshape(*x.shape[:3], ROTATIONS, 6) / 2 + np.array([1, 0, 0, 0, 1, 0]),
             shape=shape.mean(axis=1),
             expression=expression,
         )
 
 
-def _spread(count: int) -> Float[np.ndarray, "Q 2"]:
+def _initial_anchors(count: int) -> Float[np.ndarray, "Q 2"]:
     """Where each query first looks, as shares of the image: evenly from left to right, and at scattered heights."""
     index = np.arange(count) + 0.5
     return np.stack([index / count - 0.5, 0.6 * (index * 0.618034 % 1 - 0.5)], axis=-1).astype(np.float32)

@@ -18,7 +18,8 @@ class RealNVP(nn.Module):
     @nn.compact
     def __call__(self, points: Float[Array, "*batch 2"]) -> Float[Array, "*batch"]:
         """The log density. It starts close to that of the standard normal."""
-        widths, layers = (1, self.hidden, self.hidden, 1), []
+        widths = (1, self.hidden, self.hidden, 1)
+        layers = []
         for index, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
             start = nn.initializers.normal(inputs**-0.5 * (0.01 if outputs == 1 else 1))
             kernel = self.param(f"kernel{index}", start, (self.couplings, 2, inputs, outputs))
@@ -29,7 +30,8 @@ class RealNVP(nn.Module):
             hidden = kept[:, None]
             for index, (kernel, bias) in enumerate(weights):
                 hidden = (nn.leaky_relu(hidden) if index else hidden) @ kernel + bias
-            log_scale, shift = jnp.tanh(hidden[0, :, 0]), hidden[1, :, 0]
+            log_scale = jnp.tanh(hidden[0, :, 0])
+            shift = hidden[1, :, 0]
             return ((moved - shift) * jnp.exp(-log_scale), kept), log_scale
 
         (x, y), log_scales = jax.lax.scan(couple, tuple(points.reshape(-1, 2).T), layers)

@@ -48,11 +48,14 @@ class RGBPose(nn.Module):
     @nn.compact
     def __call__(self, video: Volume, heatmaps: Volume, *, train: bool = False) -> tuple[Logits, Logits]:
         """The logits of the RGB path and of the pose path."""
-        stride, dtype = heatmaps.shape[1] // video.shape[1], self.pose_path.dtype
+        stride = heatmaps.shape[1] // video.shape[1]
+        dtype = self.pose_path.dtype
         rgb = self.rgb_path.layer(2, self.rgb_path.layer(1, self.rgb_path.stem(video, train), train), train)
         pose = self.pose_path.layer(1, self.pose_path.stem(heatmaps, train), train)
         for number in (1, 2):
-            for_rgb, for_pose, channels = [rgb], [pose], pose.shape[-1]
+            for_rgb = [rgb]
+            for_pose = [pose]
+            channels = pose.shape[-1]
             if self.pose_to_rgb:
                 name = f"pose_to_rgb{number}"
                 lateral = Conv(channels, _LATERAL_WINDOW, (stride, 1, 1), scale=None, dtype=dtype, name=name)

@@ -14,9 +14,9 @@ from hpejax.models.convolution import Conv
 from hpejax.models.realnvp import RealNVP
 from hpejax.ops.peaks import cell_grid, local_soft_argmax
 
-_MIN_SCALE = 1e-3
-_FIRST_SCALE_LOGIT = -2.5
-_PEAK_CELLS = 2.5  # The deviation of the window that a heatmap is read through.
+_MIN_SCALE = 1e-3  # Bounds the likelihood.
+_FIRST_SCALE_LOGIT = -2.5  # An untrained network expects errors of 8% of the crop.
+_PEAK_STD = 2.5  # In cells, of the window that a heatmap is read through.
 
 
 class Joints(NamedTuple):
@@ -84,12 +84,14 @@ class HeatmapHead(nn.Module):
 
     def decode(self, raw: Array) -> Joints:
         batch, rows, columns, joints, _ = raw.shape
-        cells, flat = cell_grid(rows, columns), raw.reshape(batch, -1, joints, 3).transpose(3, 0, 2, 1)
+        cells = cell_grid(rows, columns)
+        flat = raw.reshape(batch, -1, joints, 3).transpose(3, 0, 2, 1)
         heatmaps = nn.log_softmax(flat[0])
-        weights, held = local_soft_argmax(heatmaps, cells, _PEAK_CELLS)
+        weights, log_mass = local_soft_argmax(heatmaps, cells, _PEAK_STD)
         position = jnp.matmul(weights, cells / np.array([columns, rows]), precision="highest")
         # What lies away from the peak is a rival, and widens the error to expect.
-        logit = jnp.einsum("bjn,abjn->abj", jax.lax.stop_gradient(weights), flat[1:]) - jax.lax.stop_gradient(held) - 2
+        logit = jnp.einsum("bjn,abjn->abj", jax.lax.stop_gradient(weights), flat[1:])
+        logit = logit - jax.lax.stop_gradient(log_mass) - 2
         return Joints(position, _scale(jnp.moveaxis(logit, 0, -1)), heatmaps.reshape(batch, joints, rows, columns))
 
 
@@ -114,6 +116,6 @@ class Regressor(nn.Module):
         return joints
 
     def log_density(self, errors: Float[Array, "*batch 2"]) -> Float[Array, "*batch"]:
-        """Of errors that have been divided by their `scale`."""
+        """The log density of errors that have been divided by their `scale`."""
         assert self.density
         return self.density(errors)

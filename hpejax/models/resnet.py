@@ -23,7 +23,8 @@ class Block(RematBlock):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B ... I"], train: bool) -> Float[Array, "B ... O"]:
-        conv, point = functools.partial(Conv, dtype=self.dtype), (1,) * len(self.strides)
+        conv = functools.partial(Conv, dtype=self.dtype)
+        point = (1,) * len(self.strides)
         if len(self.windows) == 1:
             y = nn.relu(conv(self.inner, self.windows[0], self.strides, name="conv1")(x, train))
             y = conv(self.features, self.windows[0], scale=0.0, name="conv2")(y, train)
@@ -72,9 +73,9 @@ class ResNet(nn.Module):
         windows, growth = (((1, 1), (3, 3)), 4) if self.bottleneck else (((3, 3),), 1)
         maps = []
         for index, blocks in enumerate(self.blocks):
-            inner, strides = base << index, (2, 2) if index else (1, 1)
-            x = Layer(blocks, inner, growth * inner, windows, strides, dtype=self.dtype, name=f"layer{index + 1}")(
-                x, train
-            )
+            inner = base << index
+            strides = (2, 2) if index else (1, 1)
+            layer = Layer(blocks, inner, growth * inner, windows, strides, dtype=self.dtype, name=f"layer{index + 1}")
+            x = layer(x, train)
             maps.append(x)
         return maps

@@ -14,12 +14,14 @@ from hpejax.models.resnet import ResNet
 from hpejax.skeletons.body_trees import ancestry
 
 _IDENTITY_6D = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-_STEP_METRES, _STEP_RADIANS = 0.1, 0.1  # About a step's motion, and so the units of the outputs.
-_NEAREST_METRES = 0.3
-_PERIODS = 4
+# About a step's motion, and so the units of the outputs.
+_STEP_METRES = 0.1
+_STEP_RADIANS = 0.1
+_NEAR_PLANE = 0.3  # Metres. A body that drifts up to the camera must not blow up its features.
+_PERIODS = 4  # Of a step, in each of which the events are counted.
 # Along a bone in its lengths, and across it in metres.
 _GRID = np.stack(np.meshgrid([0, 0.4, 0.8, 1.2], np.linspace(-0.24, 0.24, 9), [0]), axis=-1).reshape(-1, 3)
-_SHORTEST_GRID = 0.2  # Metres.
+_MIN_GRID_LENGTH = 0.2  # Metres.
 
 
 class Configuration(NamedTuple):
@@ -37,12 +39,13 @@ class Subject(NamedTuple):
     center: Float[Array, "B 2"]
 
     def project(self, points: Float[Array, "B ... 3"]) -> Float[Array, "B ... 2"]:
-        ahead = jnp.maximum(points, jnp.array([-jnp.inf, -jnp.inf, _NEAREST_METRES])).reshape(len(points), -1, 3)
-        return geometry.project_pinhole(ahead, self.focal, self.center).reshape(*points.shape[:-1], 2)
+        """The pixels of points in the camera's axes."""
+        pixels = geometry.project_pinhole(points.reshape(len(points), -1, 3), self.focal, self.center, near=_NEAR_PLANE)
+        return pixels.reshape(*points.shape[:-1], 2)
 
 
 class ShapeNet(nn.Module):
-    """Each step turns every joint by a 6D increment, R(t) = dR(t) R(t - 1), and adds to the translation.
+    """Each step rotates every joint by a 6D increment, R(t) = dR(t) R(t - 1), and adds to the translation.
 
     Attributes:
         joint_features: with 0, the published network, whose increments come from the pooled features alone.
@@ -79,9 +82,9 @@ class ShapeNet(nn.Module):
         step = over_time(_GuidedStep, in_axes=(1, nn.broadcast))(self.parents, self.joint_features, name="step")
         _, orientations = geometry.forward_kinematics(start.rotations, subject.rest, self.parents)
         evidence = _evidence(events, flow)
-        turned = step((memory, start._replace(rotations=orientations)), (pooled, maps[0], evidence), subject)[1]
-        above = turned.rotations[:, :, np.array(self.parents)].at[:, :, 0].set(jnp.eye(3))
-        return turned._replace(rotations=_compose(above.mT, turned.rotations))
+        in_camera = step((memory, start._replace(rotations=orientations)), (pooled, maps[0], evidence), subject)[1]
+        above = in_camera.rotations[:, :, np.array(self.parents)].at[:, :, 0].set(jnp.eye(3))
+        return in_camera._replace(rotations=_compose(above.mT, in_camera.rotations))
 
 
 State = tuple[Float[Array, "B hidden"], Configuration]
@@ -92,16 +95,16 @@ class _PooledStep(nn.Module):
     def __call__(self, state: State, pooled: Float[Array, "B hidden"]) -> tuple[State, Configuration]:
         memory, body = state
         memory, output = nn.GRUCell(pooled.shape[-1])(memory, pooled)
-        turns = _head(6 * body.rotations.shape[1], "turns")(output + pooled).reshape(len(pooled), -1, 6)
+        increments = _head(6 * body.rotations.shape[1], "turns")(output + pooled).reshape(len(pooled), -1, 6)
         shift = _STEP_METRES * _head(3, "shift")(output + pooled)
-        body = Configuration(_compose(_turn(turns), body.rotations), body.translation + shift)
+        body = Configuration(_compose(_small_rotation(increments), body.rotations), body.translation + shift)
         return (memory, body), body
 
 
 class _GuidedStep(nn.Module):
     """Its rotations are each joint's in the camera's axes.
 
-    A bone looks at a grid that lies along it in the image, and turns in that grid's axes. So what is learnt of one
+    A bone looks at a grid that lies along it in the image, and rotates in that grid's axes. So what is learnt of one
     bone at one angle holds for all.
     """
 
@@ -110,12 +113,13 @@ class _GuidedStep(nn.Module):
 
     @nn.compact
     def __call__(self, state: State, seen: tuple[Array, Array, Array], subject: Subject) -> tuple[State, Configuration]:
-        (memory, body), (pooled, features, evidence) = state, seen
+        memory, body = state
+        pooled, features, evidence = seen
         body = jax.lax.stop_gradient(body)  # Each step answers for its own error, as the later ones can mend it.
-        clues, axes = self._clues(body, features, evidence, subject)
-        batch, joints, _ = clues.shape
+        cues, axes = self._cues(body, features, evidence, subject)
+        batch, joints, _ = cues.shape
         identities = self.param("joints", nn.initializers.normal(0.3), (joints, self.features))
-        local = nn.gelu(nn.Dense(self.features)(clues) + identities)
+        local = nn.gelu(nn.Dense(self.features)(cues) + identities)
         local += nn.gelu(nn.Dense(self.features)(nn.LayerNorm()(local)))
 
         summary = pooled + nn.Dense(pooled.shape[-1])(nn.Dense(self.features // 4)(local).reshape(batch, -1))
@@ -124,15 +128,17 @@ class _GuidedStep(nn.Module):
         local += nn.gelu(nn.Dense(self.features)(nn.LayerNorm()(jnp.concatenate([local, context], axis=-1))))
 
         # What is seen is simplest in the grid's axes, and what bodies tend to do in the joint's own.
-        in_grid, own, shifts, votes = jnp.split(_head(16, "increments")(local), [6, 12, 15], axis=-1)
-        rotations = _compose(_compose(axes, _compose(_turn(in_grid), axes.mT)), _compose(body.rotations, _turn(own)))
+        in_grid, in_joint, shifts, votes = jnp.split(_head(16, "increments")(local), [6, 12, 15], axis=-1)
+        in_camera = _compose(axes, _compose(_small_rotation(in_grid), axes.mT))
+        rotations = _compose(in_camera, _compose(body.rotations, _small_rotation(in_joint)))
         shift = jnp.sum(jax.nn.softmax(votes, axis=1) * geometry.rotate(axes, shifts[:, :, None])[:, :, 0], axis=1)
         body = Configuration(rotations, body.translation + _STEP_METRES * (shift + _head(3, "shift")(output)))
         return (memory, body), body
 
-    def _clues(self, body: Configuration, features: Array, evidence: Array, subject: Subject) -> tuple[Array, Array]:
-        """For each joint: how its bone lies and what shows round it; and the axes of its grid."""
-        parents, count = np.array(self.parents), len(self.parents)
+    def _cues(self, body: Configuration, features: Array, evidence: Array, subject: Subject) -> tuple[Array, Array]:
+        """For each joint: how its bone lies and what shows around it; and the axes of its grid."""
+        parents = np.array(self.parents)
+        count = len(self.parents)
         above = body.rotations[:, parents]
         offsets = geometry.rotate(above, (subject.rest - subject.rest[:, parents])[:, :, None])[:, :, 0]
         placed = jnp.einsum("jk,bkc->bjc", ancestry(self.parents)[:, 1:], offsets[:, 1:])
@@ -143,21 +149,21 @@ class _GuidedStep(nn.Module):
 
         joints = (subject.rest[:, 0] + body.translation)[:, None] + placed
         length = jnp.linalg.norm(bones[..., :2], axis=-1)[..., None, None]
-        grid = jnp.where(np.arange(3) == 0, jnp.maximum(length, _SHORTEST_GRID), 1) * _GRID
+        grid = jnp.where(np.arange(3) == 0, jnp.maximum(length, _MIN_GRID_LENGTH), 1) * _GRID
         pixels = subject.project(joints[:, :, None] + geometry.rotate(axes, grid))
-        depth = jnp.maximum(joints[..., 2:], _NEAREST_METRES)
+        depth = jnp.maximum(joints[..., 2:], _NEAR_PLANE)
 
         def at(image: Array, points: Array) -> Array:
             return ops.sample(image, points.reshape(len(points), -1, 2)).reshape(*points.shape[:-1], -1)
 
         fired, flow = jnp.split(at(evidence, pixels), [_PERIODS], axis=-1)
-        clues = [fired, at(features, pixels.mean(axis=2) / 4), 3 * joints[..., :2] / depth, 3 / depth, axes[..., :2, 0]]
+        cues = [fired, at(features, pixels.mean(axis=2) / 4), 3 * joints[..., :2] / depth, 3 / depth, axes[..., :2, 0]]
         lie = jnp.concatenate([body.rotations.mT, 3 * bones[:, :, None], 2 * placed[:, :, None]], axis=2)
-        clues += [geometry.rotate(axes.mT, lie), 2 * (_compose(above.mT, body.rotations) - jnp.eye(3)).at[:, 0].set(0)]
+        cues += [geometry.rotate(axes.mT, lie), 2 * (_compose(above.mT, body.rotations) - jnp.eye(3)).at[:, 0].set(0)]
         if flow.size:
             motion = flow * (depth / subject.focal[:, None, None] / _STEP_METRES)[..., None]
-            clues.append(geometry.rotate(axes.mT, jnp.pad(motion, [(0, 0)] * 3 + [(0, 1)]))[..., :2])
-        return jnp.concatenate([clue.reshape(*placed.shape[:2], -1) for clue in clues], axis=-1), axes
+            cues.append(geometry.rotate(axes.mT, jnp.pad(motion, [(0, 0)] * 3 + [(0, 1)]))[..., :2])
+        return jnp.concatenate([cue.reshape(*placed.shape[:2], -1) for cue in cues], axis=-1), axes
 
 
 def _evidence(events: Float[Array, "B T H W M"], flow: Float[Array, "B T H W 2"] | None) -> Float[Array, "B T H W C"]:
@@ -172,7 +178,7 @@ def _head(features: int, name: str) -> nn.Dense:
     return nn.Dense(features, kernel_init=nn.initializers.zeros, name=name)
 
 
-def _turn(outputs: Float[Array, "*batch 6"]) -> Float[Array, "*batch 3 3"]:
+def _small_rotation(outputs: Float[Array, "*batch 6"]) -> Float[Array, "*batch 3 3"]:
     return geometry.rotation_from_6d(jnp.array(_IDENTITY_6D) + _STEP_RADIANS * outputs)
 
 

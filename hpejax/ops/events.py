@@ -16,15 +16,22 @@ def event_frames(
     *,
     size: tuple[int, int],
 ) -> Float[Array, "*batch H W E-1"]:
-    """The sum of the events' weights at each pixel, with a channel from each edge in time up to the next.
+    """Accumulates an event camera's events into frames.
 
     The events may come in any order. Those outside the edges or the image are left out, as are those of weight 0.
 
     Args:
-        t, edges: subtract an epoch on the host first, as JAX holds only 32 bits of them.
+        t, edges: the events' times, and the limits of the time bins. Subtract an epoch on the host first, as JAX
+            holds only 32 bits of them.
+        x, y: each event's column and row.
+        weights: what each adds, such as its polarity.
         size: (height, width).
+
+    Returns:
+        The sum of the weights at each pixel, with a channel from each edge up to the next.
     """
-    (height, width), bins = size, edges.shape[-1] - 1
+    height, width = size
+    bins = edges.shape[-1] - 1
 
     def frame(t: Array, x: Array, y: Array, weights: Array, edges: Array) -> Array:
         channel = sum((t >= edge for edge in edges), -1)

@@ -17,19 +17,35 @@ _MIN_CONFIDENCE = 1e-3
 def joint_heatmaps(
     keypoints: Float[Array, "*batch P J 3"], *, size: tuple[int, int], sigma: float = 0.6
 ) -> Float[Array, "*batch H W J"]:
-    """A channel for each joint: confidence * exp(-distance^2 / (2 sigma^2)), for P people's (x, y, confidence).
+    """PoseConv3D's heatmaps of joints.
 
     Args:
+        keypoints: P people's (x, y, confidence).
         size: (height, width). Coordinates and `sigma` are in its pixels.
-    """
-    (height, width), (x, y, confidence) = size, jnp.moveaxis(keypoints, -1, 0)
+        sigma: the Gaussians' standard deviation.
 
-    def bell(centers: Float[Array, "*batch P J"], count: int) -> Float[Array, "*batch P count J"]:
+    Returns:
+        A channel for each joint: confidence * exp(-distance^2 / (2 sigma^2)).
+
+    References:
+        Duan et al., Revisiting Skeleton-based Action Recognition, CVPR 2022.
+
+    Example:
+        >>> maps = joint_heatmaps(jnp.array([[[3.0, 1.0, 0.5]]]), size=(4, 6))
+        >>> maps.shape
+        (4, 6, 1)
+        >>> float(maps[1, 3, 0])
+        0.5
+    """
+    height, width = size
+    x, y, confidence = jnp.moveaxis(keypoints, -1, 0)
+
+    def gaussian(centers: Float[Array, "*batch P J"], count: int) -> Float[Array, "*batch P count J"]:
         squared = (_pixels(count) - centers[..., None, :]) ** 2
         return jnp.where(_window(centers, centers, count, sigma), jnp.exp(-squared / (2 * sigma**2)), 0)
 
-    across = bell(x, width)
-    down = bell(y, height) * jnp.where(confidence < _MIN_CONFIDENCE, 0, confidence + 0 * (x + y))[..., None, :]
+    across = gaussian(x, width)
+    down = gaussian(y, height) * jnp.where(confidence < _MIN_CONFIDENCE, 0, confidence + 0 * (x + y))[..., None, :]
     people = zip(jnp.unstack(down, axis=-3), jnp.unstack(across, axis=-3), strict=True)
     return functools.reduce(jnp.maximum, (rows[..., None, :] * columns[..., None, :, :] for rows, columns in people))
 
@@ -42,9 +58,14 @@ def limb_heatmaps(
     size: tuple[int, int],
     sigma: float = 0.6,
 ) -> Float[Array, "*batch H W L"]:
-    """A channel for each limb: as `joint_heatmaps`, with the distance to the segment and its ends' lesser confidence.
+    """PoseConv3D's heatmaps of limbs. One that is under a pixel long is drawn as its first joint.
 
-    A limb under one pixel long is drawn as its first joint.
+    Args:
+        keypoints, size, sigma: as for `joint_heatmaps`.
+        limbs: the two joints of each.
+
+    Returns:
+        A channel for each limb: the Gaussian of the distance to the segment, times its ends' lesser confidence.
     """
     height, width = size
     start, end = (keypoints[..., indices, :] for indices in limb_indices(limbs, keypoints.shape[-2]).T)
@@ -53,11 +74,13 @@ def limb_heatmaps(
     log_confidence = jnp.log(jnp.where(seen, jnp.minimum(start[..., 2], end[..., 2]), 1))
 
     def exponents(start: Array, end: Array, seen: Array, log_confidence: Array) -> Float[Array, "*batch H W L"]:
-        (x0, y0, _), (x1, y1, _) = jnp.moveaxis(start, -1, 0), jnp.moveaxis(end, -1, 0)
+        x0, y0, _ = jnp.moveaxis(start, -1, 0)
+        x1, y1, _ = jnp.moveaxis(end, -1, 0)
         in_columns = _window(x0, x1, width, sigma)[..., None, :, :]
         in_rows = (_window(y0, y1, height, sigma) & seen[..., None, :])[..., None, :]
         x0, y0, dx, dy, peak = (value[..., None, None, :] for value in (x0, y0, x1 - x0, y1 - y0, log_confidence))
-        x, y = _pixels(width) - x0, _pixels(height)[:, None] - y0
+        x = _pixels(width) - x0
+        y = _pixels(height)[:, None] - y0
         along = jnp.clip(x * safe_divide(dx, dx**2 + dy**2) + y * safe_divide(dy, dx**2 + dy**2), 0, 1)
         squared = (x - along * dx) ** 2 + (y - along * dy) ** 2
         return jnp.where(in_rows & in_columns, peak - squared / (2 * sigma**2), -jnp.inf)
@@ -67,8 +90,8 @@ def limb_heatmaps(
     maps = jnp.exp(functools.reduce(jnp.maximum, map(exponents, *people)))
     # No window holds a NaN, so it would pass for a missing limb.
     missing = jnp.minimum(start[..., 2], end[..., 2]) < _MIN_CONFIDENCE
-    is_spoilt = jnp.any(jnp.isnan(start + end).any(axis=-1) & ~missing, axis=-2)
-    return jnp.where(is_spoilt[..., None, None, :], jnp.nan, maps)
+    has_nan = jnp.any(jnp.isnan(start + end).any(axis=-1) & ~missing, axis=-2)
+    return jnp.where(has_nan[..., None, None, :], jnp.nan, maps)
 
 
 def _pixels(count: int) -> Float[Array, "count 1"]:
@@ -79,5 +102,6 @@ def _window(
     one: Float[Array, "*batch C"], other: Float[Array, "*batch C"], count: int, sigma: float
 ) -> Bool[Array, "*batch count C"]:
     """The pixels along one axis that lie between two coordinates, or within three sigmas of them."""
-    first, last = jnp.trunc(jnp.minimum(one, other) - 3 * sigma), jnp.trunc(jnp.maximum(one, other) + 3 * sigma)
+    first = jnp.trunc(jnp.minimum(one, other) - 3 * sigma)
+    last = jnp.trunc(jnp.maximum(one, other) + 3 * sigma)
     return (first[..., None, :] <= _pixels(count)) & (_pixels(count) <= last[..., None, :])

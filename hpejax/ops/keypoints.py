@@ -5,7 +5,7 @@ from jaxtyping import Array, Bool, Float
 
 from hpejax.arrays import array_function, joint_indices, safe_divide, safe_sqrt, weighted_mean
 
-_MIN_JOINTS = 4
+_MIN_JOINTS = 4  # Fewer say nothing of a pose.
 
 
 @array_function
@@ -17,7 +17,12 @@ def center_points(
 ) -> Float[Array, "*batch J D"]:
     """Moves the origin to the mean of the `root` joints.
 
-    Where `root` is empty or one of its joints is missing, the mean of the joints present stands in.
+    Args:
+        confidence: 0 for a joint that is missing. By default all are present.
+        root: where it is empty or one of its joints is missing, the mean of the joints present stands in.
+
+    Returns:
+        The points less that origin, the missing ones too.
     """
     present = jnp.ones(points.shape[:-1], bool) if confidence is None else confidence > 0
     origin = weighted_mean(points, present[..., None], axis=-2, keepdims=True)
@@ -32,7 +37,16 @@ def center_points(
 def normalize_keypoints(
     keypoints: Float[Array, "*batch J 2"], confidence: Float[Array, "*#batch J"], *, root: tuple[int, ...] = ()
 ) -> Float[Array, "*batch J 2"]:
-    """Keypoints centred as by `center_points`, then scaled to unit RMS. Missing joints become (0, 0)."""
+    """Removes a pose's position and scale, as a lifting network needs. `center_points` explains the arguments.
+
+    Returns:
+        The centred keypoints, scaled to unit RMS over the coordinates present. Missing joints become (0, 0).
+
+    Example:
+        >>> keypoints = jnp.array([[98.0, 48.0], [102.0, 52.0], [7.0, 7.0]])
+        >>> normalize_keypoints(keypoints, jnp.array([1.0, 1.0, 0.0])).tolist()
+        [[-1.0, -1.0], [1.0, 1.0], [0.0, 0.0]]
+    """
     return scale_to_unit_rms(center_points(keypoints, confidence, root=root), confidence)
 
 
@@ -47,7 +61,11 @@ def scale_to_unit_rms(
 
 @array_function
 def has_pose(keypoints: Float[Array, "*batch J 2"], confidence: Float[Array, "*batch J"]) -> Bool[Array, "*batch"]:
-    """Whether a view shows somebody: at least four joints, not all on one spot."""
+    """Whether a view shows somebody.
+
+    Returns:
+        True if at least four joints have a confidence above 0, and not all of those lie on one spot.
+    """
     present = confidence[..., None] > 0
     highest = jnp.max(keypoints, axis=-2, where=present, initial=-jnp.inf)
     lowest = jnp.min(keypoints, axis=-2, where=present, initial=jnp.inf)
@@ -56,7 +74,14 @@ def has_pose(keypoints: Float[Array, "*batch J 2"], confidence: Float[Array, "*b
 
 @array_function
 def flip_points(points: Float[Array, "*batch J D"], mirror: tuple[int, ...]) -> Float[Array, "*batch J D"]:
-    """The mirror image: x is negated and joint j takes the place of joint `mirror[j]`."""
+    """The horizontal flip of a pose, about x = 0.
+
+    Args:
+        mirror: each joint's counterpart on the other side, or itself.
+
+    Returns:
+        At index j, joint `mirror[j]` with its x negated.
+    """
     if sorted(mirror) != list(range(points.shape[-2])):
         raise ValueError(f"flip_points: `mirror` must be a permutation of the {points.shape[-2]} joints")
     return points[..., list(mirror), :] * jnp.ones(points.shape[-1], points.dtype).at[0].set(-1)
@@ -64,5 +89,9 @@ def flip_points(points: Float[Array, "*batch J D"], mirror: tuple[int, ...]) -> 
 
 @array_function
 def unit_radius(points: Float[Array, "*batch J D"]) -> Float[Array, "*batch J D"]:
-    """Scales each set of points about the origin, to a root mean square distance of 1."""
+    """Scales each set of points about the origin.
+
+    Returns:
+        Points whose root mean square distance from the origin is 1. Zeros stay zeros.
+    """
     return safe_divide(points, safe_sqrt(jnp.sum(points**2, axis=(-2, -1), keepdims=True) / points.shape[-2]))

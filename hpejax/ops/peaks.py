@@ -13,29 +13,38 @@ def cell_grid(rows: int, columns: int) -> Float[np.ndarray, "N 2"]:
 
 
 def log_gaussian(
-    cells: Float[np.ndarray, "N 2"], center: Float[Array, "*batch 2"], deviation: float | Array
+    cells: Float[np.ndarray, "N 2"], center: Float[Array, "*batch 2"], std: float | Array
 ) -> Float[Array, "*batch N"]:
-    """Up to a constant."""
-    return -0.5 * ((cells[:, 0] - center[..., :1]) ** 2 + (cells[:, 1] - center[..., 1:]) ** 2) / deviation**2
+    """The log density of an isotropic Gaussian at each cell, without its normalising constant."""
+    return -0.5 * ((cells[:, 0] - center[..., :1]) ** 2 + (cells[:, 1] - center[..., 1:]) ** 2) / std**2
 
 
 def local_soft_argmax(
-    heatmaps: Float[Array, "*batch N"], cells: Float[np.ndarray, "N 2"], deviation: float
+    heatmaps: Float[Array, "*batch N"], cells: Float[np.ndarray, "N 2"], std: float
 ) -> tuple[Float[Array, "*batch N"], Float[Array, "*batch"]]:
-    """Weights for a soft-argmax near the peak of log-probabilities, and the log of how much of the map that holds.
+    """A soft-argmax near a heatmap's peak. Over the whole map, the mean would fall between two ankles or two people.
 
-    Over the whole map, the mean would fall between two ankles or two people.
+    Args:
+        heatmaps: log-probabilities.
+        cells: from `cell_grid`.
+        std: of the Gaussian window around the peak.
+
+    Returns:
+        Each cell's weight, so that weights @ cells is the position; and the log of the probability in the window.
     """
-    near = heatmaps + log_gaussian(cells, jnp.asarray(cells)[jnp.argmax(heatmaps, axis=-1)], deviation)
-    held = jax.nn.logsumexp(near, axis=-1)
-    return jnp.exp(near - held[..., None]), held
+    near = heatmaps + log_gaussian(cells, jnp.asarray(cells)[jnp.argmax(heatmaps, axis=-1)], std)
+    log_mass = jax.nn.logsumexp(near, axis=-1)
+    return jnp.exp(near - log_mass[..., None]), log_mass
 
 
 def cross_entropy(
     heatmaps: Float[Array, "*batch N"],
     cells: Float[np.ndarray, "N 2"],
     targets: Float[Array, "*batch 2"],
-    deviation: float,
+    std: float,
 ) -> Float[Array, "*batch"]:
-    """Against a small Gaussian. A soft-argmax alone says nothing to a heatmap whose peak is far off."""
-    return -jnp.sum(jax.nn.softmax(log_gaussian(cells, targets, deviation)) * heatmaps, axis=-1)
+    """The cross-entropy of log-probabilities against a Gaussian of this `std` around each ground truth position.
+
+    A soft-argmax alone gives no gradient to a heatmap whose peak is far off.
+    """
+    return -jnp.sum(jax.nn.softmax(log_gaussian(cells, targets, std)) * heatmaps, axis=-1)

@@ -21,6 +21,7 @@ def uniforms(key: PRNGKeyArray, batch: tuple[int, ...], *shapes: tuple[int, ...]
 
 
 def to_normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Standard normal numbers from uniform ones, by the inverse of the distribution function."""
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform - 1)
 
 

@@ -8,7 +8,19 @@ from hpejax.arrays import array_function
 
 @array_function
 def sample(image: Float[Array, "*batch H W C"], points: Float[Array, "*batch P 2"]) -> Float[Array, "*batch P C"]:
-    """The image at these (x, y). On a pixel's centre the slope is that towards the next pixel."""
+    """Bilinear interpolation. On a pixel's centre the derivative is that towards the next pixel.
+
+    Args:
+        points: (x, y) in pixels, where (0, 0) is the centre of the top left one.
+
+    Returns:
+        The image's channels at each point.
+
+    Example:
+        >>> image = jnp.array([[[0.0], [8.0]]])
+        >>> sample(image, jnp.array([[0.25, 0.0], [5.0, 0.0]])).tolist()
+        [[2.0], [8.0]]
+    """
     pixels, index, fractions = _cells(image, points[..., :1], points[..., 1:])
     last = pixels.shape[-2] - 1
     return _blend(*fractions, *(_at(pixels, jnp.minimum(index + step, last)) for step in _corners(image)))
@@ -16,10 +28,17 @@ def sample(image: Float[Array, "*batch H W C"], points: Float[Array, "*batch P 2
 
 @array_function
 def warp(image: Float[Array, "*batch H W C"], flow: Float[Array, "*batch H W 2"]) -> Float[Array, "*batch H W C"]:
-    """image(p + flow(p)) at every pixel p. Zero flow gives the image back exactly."""
+    """Backward warping of an image by optical flow, with the interpolation of `sample`.
+
+    Args:
+        flow: (x, y) in pixels.
+
+    Returns:
+        image(p + flow(p)) at every pixel p. Zero flow gives the image back exactly.
+    """
     *batch, height, width, _ = flow.shape
-    places = flow[..., 0] + jnp.arange(width), flow[..., 1] + jnp.arange(height)[:, None]
-    pixels, index, fractions = _cells(image, *(place.reshape(*batch, height * width, 1) for place in places))
+    positions = flow[..., 0] + jnp.arange(width), flow[..., 1] + jnp.arange(height)[:, None]
+    pixels, index, fractions = _cells(image, *(position.reshape(*batch, height * width, 1) for position in positions))
     # For so many points, it pays to store each pixel with its neighbours and to look them up at once.
     together = jnp.concatenate([jnp.roll(pixels, -step, axis=-2) for step in _corners(image)], axis=-1)
     return _blend(*fractions, *jnp.split(_at(together, index), 4, axis=-1)).reshape(image.shape)
@@ -29,8 +48,8 @@ def _cells(image: Array, x: Array, y: Array) -> tuple[Array, Array, list[Array]]
     """The pixels in one row; the one at or before each point; and how far past it the point is, or 0 outside."""
     *batch, height, width, channels = image.shape
     axes = (x, width), (y, height)
-    column, row = (jnp.clip(jnp.floor(place).astype(int), 0, size - 1) for place, size in axes)
-    fractions = [jnp.where((place < 0) | (place >= size - 1), 0, place - jnp.floor(place)) for place, size in axes]
+    column, row = (jnp.clip(jnp.floor(at).astype(int), 0, size - 1) for at, size in axes)
+    fractions = [jnp.where((at < 0) | (at >= size - 1), 0, at - jnp.floor(at)) for at, size in axes]
     return image.reshape(*batch, height * width, channels), row * width + column, fractions
 
 

@@ -6,7 +6,7 @@ from hpejax.synthetic.detector import DetectorNoise, detect
 from hpejax.synthetic.events import EventSensor
 from hpejax.synthetic.figure import SKELETON, figure_joints
 from hpejax.synthetic.library import MotionLibrary
-from hpejax.synthetic.motion import ACTIONS, Motion, MotionSource, any_action, make_motion
+from hpejax.synthetic.motion import ACTIONS, ActorMotion, MotionSource, any_action, make_motion
 from hpejax.synthetic.scenes import Actor, Labels, Scene
 from hpejax.synthetic.staging import Staging
 from hpejax.synthetic.sticks import StickVideo
@@ -15,12 +15,12 @@ __all__ = [
     "ACTIONS",
     "SKELETON",
     "Actor",
+    "ActorMotion",
     "Camera",
     "CameraRange",
     "DetectorNoise",
     "EventSensor",
     "Labels",
-    "Motion",
     "MotionLibrary",
     "MotionSource",
     "Scene",

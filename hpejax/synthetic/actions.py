@@ -33,7 +33,7 @@ def walk(time: Seconds, random: Random) -> Angles:
         "shoulder_flexion": -random.uniform(8, 30) * np.sin(phase),
         "elbow": random.uniform(15, 40) - 10 * np.sin(phase),
         "trunk_twist": 6 * np.sin(phase[:, :1]),
-        "turn": random.normal(0, 25) * time,
+        "yaw": random.normal(0, 25) * time,
     }
 
 
@@ -48,7 +48,7 @@ def run(time: Seconds, random: Random) -> Angles:
         "trunk_twist": 12 * np.sin(phase[:, :1]),
         "lean": random.uniform(4, 14),
         "height": 0.06 * np.sin(phase[:, :1]) ** 4,
-        "turn": random.normal(0, 25) * time,
+        "yaw": random.normal(0, 25) * time,
     }
 
 
@@ -69,7 +69,8 @@ def squat(time: Seconds, random: Random) -> Angles:
 
 def jump(time: Seconds, random: Random) -> Angles:
     wave = np.sin(_phase(time, random, 0.7, 1.0))
-    flight, depth = np.maximum(1.5 * wave - 0.5, 0), np.maximum(0.25 - 0.75 * wave, 0)
+    flight = np.maximum(1.5 * wave - 0.5, 0)
+    depth = np.maximum(0.25 - 0.75 * wave, 0)
     star = random.random() < 0.5
     return _crouch(random.uniform(0.4, 0.8) * depth) | {
         "height": random.uniform(0.15, 0.4) * flight,
@@ -99,7 +100,8 @@ def reach(time: Seconds, random: Random) -> Angles:
 
 def kick(time: Seconds, random: Random) -> Angles:
     lift = _pulse(_phase(time, random, 0.5, 0.9)) ** 2
-    leg, sideways = random.permutation([1, 0]), random.choice([0, 1]) * random.random()
+    leg = random.permutation([1, 0])
+    sideways = random.choice([0, 1]) * random.random()
     return {
         "hip_flexion": 6 + random.uniform(60, 110) * (1 - 0.5 * sideways) * lift * leg,
         "hip_abduction": 4 + 50 * sideways * lift * leg,

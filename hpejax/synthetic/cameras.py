@@ -10,7 +10,7 @@ from hpejax.ops.randomness import uniforms
 
 
 class CameraRange(NamedTuple):
-    """The (least, most) between which cameras are drawn. Metres and degrees; positive pitch looks down.
+    """The (min, max) between which cameras are drawn. Metres and degrees; positive pitch looks down.
 
     Each may also be a pair of arrays, with a range for each camera.
     """
@@ -29,10 +29,11 @@ def film(
 ) -> Float[Array, "... J 3"]:
     """World joints in the axes of cameras that face `target`. One camera is drawn for each `azimuth`, in radians."""
     distance, pitch, roll = (
-        least + (most - least) * share
-        for share, (least, most) in zip(uniforms(key, azimuth.shape, (), (), ()), cameras, strict=True)
+        lower + (upper - lower) * share
+        for share, (lower, upper) in zip(uniforms(key, azimuth.shape, (), (), ()), cameras, strict=True)
     )
-    pitch, roll = jnp.radians(pitch), jnp.radians(roll)
+    pitch = jnp.radians(pitch)
+    roll = jnp.radians(roll)
     outward = jnp.stack([jnp.cos(pitch) * jnp.sin(azimuth), jnp.sin(pitch), jnp.cos(pitch) * jnp.cos(azimuth)], -1)
     eye = target + distance[..., None] * outward
     level = geometry.rotate(geometry.look_at(eye, target), joints - eye[..., None, :])

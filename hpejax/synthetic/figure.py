@@ -20,6 +20,7 @@ def _bones() -> body.Body:
 
 
 def pose_figure(poses: Float[np.ndarray, "*batch 24 3"]) -> body.Posed:
+    """The figure's joints and their orientations, for poses in axis-angle."""
     return body.forward(_bones(), jnp.asarray(poses), jnp.zeros(0))
 
 
@@ -28,7 +29,8 @@ def figure_joints(
 ) -> Float[np.ndarray, "*batch 17 3"]:
     """The joints of `SKELETON` in the world."""
     posed = pose_figure(poses)
-    positions, rotations = np.asarray(posed.joints), np.asarray(posed.orientations)
+    positions = np.asarray(posed.joints)
+    rotations = np.asarray(posed.orientations)
     head = SMPL.joints.index("head")
     named = {name: positions[..., index, :] for index, name in enumerate(SMPL.joints) if name != "pelvis"}
     named |= {name: named["head"] + rotations[..., head, :, :] @ offset for name, offset in _FROM_HEAD.items()}

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from hpejax.errors import require
 from hpejax.formats import BodyMotion
 from hpejax.skeletons.body_trees import BODY_JOINTS
-from hpejax.synthetic.motion import Motion
+from hpejax.synthetic.motion import ActorMotion
 
 _TO_Y_UP = {"y": 0, "z": -90, "-y": 180}  # Degrees about x.
 
@@ -20,15 +20,16 @@ class MotionLibrary:
         self._recordings = recordings
         self._seconds = np.array([(len(motion.pose) - 1) / motion.fps for motion in recordings])
 
-    def __call__(self, random: np.random.Generator, frames: int, fps: float) -> Motion:
+    def __call__(self, random: np.random.Generator, frames: int, fps: float) -> ActorMotion:
         seconds = (frames - 1) / fps
         spare = self._seconds - seconds + 1e-6
         require(spare.max() > 0, f"No motion lasts the {seconds:.2g} s of a clip. Give longer ones, or shorten clips.")
         chosen = random.choice(len(spare), p=spare.clip(0) / spare.clip(0).sum())
         recording = self._recordings[chosen]
-        places = (random.uniform(0, spare[chosen]) + np.arange(frames) / fps) * recording.fps
-        before = np.minimum(places.astype(int), len(recording.pose) - 1)
-        after, share = np.minimum(before + 1, len(recording.pose) - 1), (places - before)[:, None]
+        positions = (random.uniform(0, spare[chosen]) + np.arange(frames) / fps) * recording.fps
+        before = np.minimum(positions.astype(int), len(recording.pose) - 1)
+        after = np.minimum(before + 1, len(recording.pose) - 1)
+        share = (positions - before)[:, None]
 
         # Hands stay flat, as SMPL and SMPL-X do not share them.
         shared = recording.pose[:, :BODY_JOINTS]
@@ -38,4 +39,4 @@ class MotionLibrary:
         path = (1 - share) * recording.translation[before] + share * recording.translation[after]
         upright = Rotation.from_euler("x", _TO_Y_UP[recording.up], degrees=True)
         poses[:, 0] = (upright * Rotation.from_rotvec(poses[:, 0])).as_rotvec()
-        return Motion(poses.astype(np.float32), upright.apply(path).astype(np.float32))
+        return ActorMotion(poses.astype(np.float32), upright.apply(path).astype(np.float32))

@@ -1,4 +1,4 @@
-"""Procedural colours: what people wear, and the room round them. RGB runs from 0 to 1."""
+"""Procedural colours: what people wear, and the room around them. RGB runs from 0 to 1."""
 
 import colorsys
 from typing import NamedTuple, Self
@@ -9,8 +9,10 @@ from jaxtyping import Float
 
 from hpejax.body import Body
 
-_DARK_SKIN, _PALE_SKIN = (0.33, 0.21, 0.15), (0.95, 0.79, 0.69)
-_DARK_HAIR, _FAIR_HAIR = (0.06, 0.05, 0.05), (0.7, 0.55, 0.3)
+_DARK_SKIN = (0.33, 0.21, 0.15)
+_PALE_SKIN = (0.95, 0.79, 0.69)
+_DARK_HAIR = (0.06, 0.05, 0.05)
+_FAIR_HAIR = (0.7, 0.55, 0.3)
 _SKIN, _SHIRT, _TROUSERS, _SHOES, _HAIR = range(5)
 _TILE = 64
 
@@ -43,10 +45,8 @@ class Outfit(NamedTuple):
     @classmethod
     def draw(cls, body: Body, random: np.random.Generator) -> Self:
         at = dict(zip(body.joint_names, np.asarray(body.joints.template).T, strict=True))
-        skin, hair = (
-            _between(_DARK_SKIN, _PALE_SKIN, random.random()),
-            _between(_DARK_HAIR, _FAIR_HAIR, random.random()),
-        )
+        skin = _between(_DARK_SKIN, _PALE_SKIN, random.random())
+        hair = _between(_DARK_HAIR, _FAIR_HAIR, random.random())
         colors = np.stack([skin, *(_any_color(random, saturation) for saturation in (1, 0.7, 0.5)), hair], axis=1)
         return cls(
             colors.astype(np.float32),
@@ -62,7 +62,9 @@ class Outfit(NamedTuple):
 
     def paint(self, points: Float[np.ndarray, "3 N"]) -> Float[np.ndarray, "3 N"]:
         """The colours at these points of the T-posed body."""
-        x, y, z = np.abs(points[0]), points[1], points[2]
+        x = np.abs(points[0])
+        y = points[1]
+        z = points[2]
         on_head = (y > self.collar) & (x < 0.12)
         hair = on_head & (y - self.eye[1] > 0.7 * (z - self.eye[2]) + 0.03)
         eyes = on_head & (z > self.eye[2] - 0.02) & ((x - self.eye[0]) ** 2 + (y - self.eye[1]) ** 2 < 0.014**2)
@@ -85,15 +87,16 @@ class Room(NamedTuple):
     ambient: float
 
     @classmethod
-    def draw(cls, random: np.random.Generator, least_radius: float) -> Self:
+    def draw(cls, random: np.random.Generator, min_radius: float) -> Self:
         lamp = random.normal(size=3) * (1, 0.5, 1) + (0, 0.8, 0.8)
         light = (random.uniform(0.3, 0.7) * lamp / np.linalg.norm(lamp)).astype(np.float32)
         tiles = np.stack([_tile(random), _tile(random)]).astype(np.float32)
-        return cls(tiles, random.uniform(3, 9), least_radius + random.uniform(0.5, 4), light, random.uniform(0.4, 0.7))
+        return cls(tiles, random.uniform(3, 9), min_radius + random.uniform(0.5, 4), light, random.uniform(0.4, 0.7))
 
     def reach(self, eye: Float[np.ndarray, "3"], rays: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch"]:
         """The multiple of each ray at which it meets the floor or the wall."""
-        along, squared = rays[..., ::2] @ eye[::2], rays[..., 0] ** 2 + rays[..., 2] ** 2 + 1e-9
+        along = rays[..., ::2] @ eye[::2]
+        squared = rays[..., 0] ** 2 + rays[..., 2] ** 2 + 1e-9
         wall = (np.sqrt(along**2 + squared * (self.radius**2 - eye[::2] @ eye[::2])) - along) / squared
         return np.minimum(wall, eye[1] / np.maximum(-rays[..., 1], 1e-6))
 
@@ -101,7 +104,8 @@ class Room(NamedTuple):
         x, y, z = np.moveaxis(points, -1, 0)
         wall = y > 1e-3
         place = np.where(wall, [np.arctan2(x, -z) * self.radius, y], [x, z]) * (_TILE / self.tile_metres)
-        (u, v), (right, up) = np.floor(place).astype(int), (place % 1)[..., None]
+        u, v = np.floor(place).astype(int)
+        right, up = (place % 1)[..., None]
 
         def at(du: int, dv: int) -> np.ndarray:
             return self.tiles.reshape(-1, 3).take((wall * _TILE + (u + du) % _TILE) * _TILE + (v + dv) % _TILE, axis=0)
@@ -113,7 +117,8 @@ def _tile(random: np.random.Generator) -> Float[np.ndarray, "S S 3"]:
     """Patches of colour under blotches of two sizes."""
     tile = np.tile(0.15 + 0.7 * _any_color(random, 0.5), (_TILE, _TILE, 1))
     for _ in range(random.integers(8)):
-        (top, left), (height, width) = random.integers(_TILE, size=2), random.integers(2, _TILE // 3, 2)
+        top, left = random.integers(_TILE, size=2)
+        height, width = random.integers(2, _TILE // 3, 2)
         tile[top : top + height, left : left + width] = _any_color(random, 0.8)
     for sigma in (1, 4):
         blotches = scipy.ndimage.gaussian_filter(random.normal(size=(_TILE, _TILE)), sigma, mode="wrap")

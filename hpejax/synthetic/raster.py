@@ -10,13 +10,13 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from hpejax.structures.camera import NEAR_PLANE, Camera
+from hpejax.structures.camera import NEAR_PLANE, Camera, project
 
 _OVERLAP_PIXELS = 1e-3  # Keeps rounding from opening cracks between neighbouring triangles.
 
 
 class Fragments(NamedTuple):
-    """For each of the N covered pixels, the nearest surface: its triangle's corners and their shares."""
+    """For each of the N covered pixels, the nearest surface: its triangle's corners and barycentric weights."""
 
     frame: Int[np.ndarray, " N"]
     row: Int[np.ndarray, " N"]
@@ -26,24 +26,30 @@ class Fragments(NamedTuple):
 
     def blend(self, values: Float[np.ndarray, "C V #T"]) -> Float[np.ndarray, "C N"]:
         """The vertices' values at each pixel. They may be the same in every frame."""
-        places = self.corners if values.shape[-1] == 1 else self.corners * values.shape[-1] + self.frame
-        return np.einsum("ckn,kn->cn", values.reshape(len(values), -1).take(places, axis=1), self.shares)
+        indices = self.corners if values.shape[-1] == 1 else self.corners * values.shape[-1] + self.frame
+        return np.einsum("ckn,kn->cn", values.reshape(len(values), -1).take(indices, axis=1), self.shares)
 
 
 def rasterize(vertices: Float[np.ndarray, "3 V T"], faces: Int[np.ndarray, "F 3"], camera: Camera) -> Fragments:
     """Vertices are in the camera's axes. A face shows from the side on which its corners run anticlockwise."""
-    (width, height), frames = camera.size, vertices.shape[-1]
-    nearness = 1 / np.where(vertices[2] > NEAR_PLANE, vertices[2], np.nan)
-    across, down = camera.focal * vertices[:2] * nearness + camera.center[:, None, None]
-    x, y = across[faces.T].reshape(3, -1), down[faces.T].reshape(3, -1)
+    width, height = camera.size
+    frames = vertices.shape[-1]
+    inverse_depth = 1 / np.where(vertices[2] > NEAR_PLANE, vertices[2], np.nan)
+    pixels = project(vertices.T, camera.focal, camera.center, near=NEAR_PLANE).T
+    across, down = np.where(np.isnan(inverse_depth), np.nan, pixels)  # A face that crosses the near plane is left out.
+    x = across[faces.T].reshape(3, -1)
+    y = down[faces.T].reshape(3, -1)
     area = (x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0])
-    top, bottom = np.maximum(np.ceil(y.min(axis=0)), 0), np.minimum(np.floor(y.max(axis=0)), height - 1)
+    top = np.maximum(np.ceil(y.min(axis=0)), 0)
+    bottom = np.minimum(np.floor(y.max(axis=0)), height - 1)
     triangle, row = _ranges(np.flatnonzero((area < -1e-6) & (top <= bottom)), top, bottom)
 
     # Along a row, each corner's share is slope * column + level, and is positive inside the triangle.
-    x, y = x.take(triangle, axis=1), y.take(triangle, axis=1) - row
+    x = x.take(triangle, axis=1)
+    y = y.take(triangle, axis=1) - row
     x1, y1, x2, y2 = (np.roll(values, -shift, axis=0) for shift in (1, 2) for values in (x, y))
-    slope, level = (y1 - y2) / area[triangle], (x1 * y2 - x2 * y1) / area[triangle]
+    slope = (y1 - y2) / area[triangle]
+    level = (x1 * y2 - x2 * y1) / area[triangle]
     crossing = -level / np.where(slope == 0, 1, slope)
     left = np.ceil(np.where(slope > 0, crossing, 0).max(axis=0, initial=0) - _OVERLAP_PIXELS)
     right = np.floor(np.where(slope < 0, crossing, width - 1).min(axis=0, initial=width - 1) + _OVERLAP_PIXELS)
@@ -51,10 +57,12 @@ def rasterize(vertices: Float[np.ndarray, "3 V T"], faces: Int[np.ndarray, "F 3"
 
     face, frame = np.divmod(triangle, frames)
     corners = faces.T.take(face, axis=1)
-    # Weighting by nearness corrects the shares for perspective, and their sum is the pixel's own nearness.
-    weights = nearness.take(corners * frames + frame)
+    # Weighting by inverse depth corrects the shares for perspective, and their sum is the pixel's inverse depth.
+    weights = inverse_depth.take(corners * frames + frame)
     shares = np.maximum((slope * weights).take(span, axis=1) * column + (level * weights).take(span, axis=1), 1e-12)
-    near, row, column = shares.sum(axis=0), row.astype(np.int32), column.astype(np.int32)
+    near = shares.sum(axis=0)
+    row = row.astype(np.int32)
+    column = column.astype(np.int32)
     shown = _nearest(((frame * height + row) * width)[span] + column, near, frames * height * width)
     span = span[shown]
     return Fragments(
@@ -63,6 +71,7 @@ def rasterize(vertices: Float[np.ndarray, "3 V T"], faces: Int[np.ndarray, "F 3"
 
 
 def normals(vertices: Float[np.ndarray, "3 V T"], faces: Int[np.ndarray, "F 3"]) -> Float[np.ndarray, "3 V T"]:
+    """The unit normal at each vertex, from its faces weighted by their areas."""
     first, second, third = (vertices.take(corner, axis=1) for corner in faces.T)
     touching = scipy.sparse.csr_array(
         (np.ones(faces.size, np.float32), faces.ravel(), np.arange(0, faces.size + 1, 3)),
@@ -74,15 +83,16 @@ def normals(vertices: Float[np.ndarray, "3 V T"], faces: Int[np.ndarray, "F 3"])
 
 def _ranges(chosen: np.ndarray, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each chosen index, once for every whole number from its `first` to its `last`; and those numbers."""
-    first, counts = first[chosen].astype(int), (last[chosen] - first[chosen]).astype(int) + 1
+    counts = (last[chosen] - first[chosen]).astype(int) + 1
+    first = first[chosen].astype(int)
     numbers = np.arange(counts.sum()) + np.repeat(first + counts - np.cumsum(counts), counts)
     return np.repeat(chosen, counts), numbers.astype(np.float32)
 
 
-def _nearest(pixel: np.ndarray, nearness: np.ndarray, pixels: int) -> np.ndarray:
+def _nearest(pixel: np.ndarray, inverse_depth: np.ndarray, pixels: int) -> np.ndarray:
     """The index of the one fragment that shows at each covered pixel."""
     # Positive floats order as their bits do, and the index in the low half settles ties.
-    keys = nearness.astype(np.float32).view(np.int32).astype(np.int64) << 32 | np.arange(len(pixel))
+    keys = inverse_depth.astype(np.float32).view(np.int32).astype(np.int64) << 32 | np.arange(len(pixel))
     buffer = np.zeros(pixels, np.int64)
     np.maximum.at(buffer, pixel, keys)
     return np.flatnonzero(buffer[pixel] == keys)

@@ -15,7 +15,7 @@ from hpejax.synthetic.looks import Outfit, Room
 from hpejax.synthetic.raster import Fragments, normals, rasterize
 
 _SAMPLES_AT_ONCE = 2**20
-_DEEPEST_JOINT = 0.18  # Metres under the skin. A joint further behind the surface is hidden by something else.
+_MAX_JOINT_DEPTH = 0.18  # Metres under the skin. A joint further behind the surface is hidden by something else.
 
 FrameNumbers = Sequence[int] | Int[np.ndarray, " N"]
 
@@ -34,12 +34,12 @@ class Actor(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """The truth about N frames of P people. The K joints are the body's own, then its extra ones."""
+    """The ground truth of N frames of P people. The K joints are the body's own, then its extra ones."""
 
     joints: Float[np.ndarray, "N P K 3"]  # Metres, in the camera's axes.
     keypoints: Float[np.ndarray, "N P K 2"]
     visible: Bool[np.ndarray, "N P K"]
-    boxes: Float[np.ndarray, "N P 4"]  # Left, top, right and bottom of the whole body, cut to the image.
+    boxes: Float[np.ndarray, "N P 4"]  # Bounding boxes of whole bodies, cut to the image: left, top, right, bottom.
     person: Int[np.ndarray, "N H W"]  # -1 on the background.
 
 
@@ -59,18 +59,23 @@ class Scene:
         return np.concatenate([self._images(part, samples) for part in self._parts(frames, samples)])
 
     def labels(self, frames: FrameNumbers) -> Labels:
+        """The ground truth of these frames."""
         frames = np.asarray(frames)
-        (width, height), (vertices, joints) = self.camera.size, (array[frames] for array in self._posed)
+        width, height = self.camera.size
+        vertices, joints = (array[frames] for array in self._posed)
         seen, mesh = self._look(frames, self.camera)
-        person, depth = np.full((len(frames), height, width), -1), np.full((len(frames), height, width), np.inf)
-        person[seen[:3]], depth[seen[:3]] = self._owners(seen), seen.blend(mesh[2:])[0]
+        person = np.full((len(frames), height, width), -1)
+        depth = np.full((len(frames), height, width), np.inf)
+        person[seen[:3]] = self._actor_indices(seen)
+        depth[seen[:3]] = seen.blend(mesh[2:])[0]
 
-        keypoints, outline = self.camera.project(joints), self.camera.project(vertices)
+        keypoints = self.camera.project(joints)
+        outline = self.camera.project(vertices)
         pixel = np.clip(np.round(keypoints), 0, (width - 1, height - 1)).astype(int)
         there = np.arange(len(frames))[:, None, None], pixel[..., 1], pixel[..., 0]
         in_image = np.all(np.abs(keypoints - pixel) <= 0.5, axis=-1) & (joints[..., 2] > 0)
         own = person[there] == np.arange(len(self.actors))[:, None]
-        visible = in_image & (joints[..., 2] < depth[there] + _DEEPEST_JOINT * own)
+        visible = in_image & (joints[..., 2] < depth[there] + _MAX_JOINT_DEPTH * own)
         corners = [np.clip(end(outline, axis=-2), -0.5, (width - 0.5, height - 0.5)) for end in (np.min, np.max)]
         return Labels(joints, keypoints, visible, np.concatenate(corners, axis=-1), person)
 
@@ -84,13 +89,15 @@ class Scene:
         return self.camera.project(moved) - self._pixels
 
     def _images(self, frames: np.ndarray, samples: int) -> UInt8[np.ndarray, "N H W 3"]:
-        (width, height), (seen, mesh) = self.camera.size, self._look(frames, self.camera.scaled(samples))
+        width, height = self.camera.size
+        seen, mesh = self._look(frames, self.camera.scaled(samples))
         light = self.camera_from_world[frames] @ self.room.light
         shade = self.room.ambient + np.maximum(np.einsum("cvt,tc->vt", normals(mesh, self._faces), light), 0)
         at_rest = np.tile(self.body.mesh.points.template, len(self.actors))[..., None]
-        colors, owners = seen.blend(at_rest), self._owners(seen)
+        colors = seen.blend(at_rest)
+        actor_indices = self._actor_indices(seen)
         for number, actor in enumerate(self.actors):
-            own = owners == number if len(self.actors) > 1 else slice(None)
+            own = actor_indices == number if len(self.actors) > 1 else slice(None)
             colors[:, own] = actor.outfit.paint(colors[:, own])
         colors *= seen.blend(shade[None])
 
@@ -121,7 +128,7 @@ class Scene:
     def _mesh(self, frames: np.ndarray) -> Float[np.ndarray, "3 V N"]:
         return np.ascontiguousarray(self._posed[0][frames].reshape(len(frames), -1, 3).T)
 
-    def _owners(self, seen: Fragments) -> Int[np.ndarray, " N"]:
+    def _actor_indices(self, seen: Fragments) -> Int[np.ndarray, " N"]:
         return seen.corners[0] // self._posed[0].shape[2]
 
     def _parts(self, frames: FrameNumbers, samples: int) -> Iterator[np.ndarray]:
@@ -143,5 +150,6 @@ class Scene:
         vertices, joints = (np.zeros((len(self.eye), len(self.actors), count, 3), np.float32) for count in counts)
         for number, actor in enumerate(self.actors):
             posed = actor.posed(self.body)
-            vertices[:, number], joints[:, number] = posed.vertices, np.hstack([posed.joints, posed.extra_joints])
+            vertices[:, number] = posed.vertices
+            joints[:, number] = np.hstack([posed.joints, posed.extra_joints])
         return vertices, joints

@@ -11,7 +11,7 @@ from hpejax import geometry
 from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.structures import Camera
 from hpejax.synthetic.looks import Outfit, Room
-from hpejax.synthetic.motion import Motion, MotionSource
+from hpejax.synthetic.motion import ActorMotion, MotionSource
 from hpejax.synthetic.scenes import Actor, Scene
 
 _PLACING_TRIES = 20
@@ -21,7 +21,7 @@ _BEYOND_JOINTS = 0.15  # Metres that a body reaches past its joints.
 
 @dataclasses.dataclass(frozen=True)
 class Staging:
-    """The ranges that scenes are drawn from, each as (least, most).
+    """The ranges that scenes are drawn from, each as (min, max).
 
     Attributes:
         pitch, roll: of the camera, in degrees. Positive pitch looks down.
@@ -41,19 +41,21 @@ class Staging:
     farthest: float = np.inf
 
     def draw(self, body: bodies.Body, motions: MotionSource, random: np.random.Generator) -> Scene:
+        """A random scene of people with this body, each moving as `motions` draws."""
         count = int(random.integers(self.people[0], self.people[1] + 1))
-        actors, joints = [], np.zeros((0, self.frames, len(body.parents), 3), np.float32)
+        actors = []
+        joints = np.zeros((0, self.frames, len(body.parents), 3), np.float32)
         for _ in range(count):
-            actor, own = _cast(body, motions(random, self.frames, self.fps), random)
-            place = _free_place(own[:, 0], joints[:, :, 0], random, radius=0.9 * (count - 1) ** 0.5)
-            actors.append(actor._replace(translation=actor.translation + place))
-            joints = np.concatenate([joints, own[None] + place])
+            actor, actor_joints = _cast(body, motions(random, self.frames, self.fps), random)
+            position = _free_position(actor_joints[:, 0], joints[:, :, 0], random, radius=0.9 * (count - 1) ** 0.5)
+            actors.append(actor._replace(translation=actor.translation + position))
+            joints = np.concatenate([joints, actor_joints[None] + position])
 
         points = joints.reshape(-1, 3) if count else np.array([[-1.0, 0, 0], [1, 1.8, 0]])
         camera_from_world, eye = self._camera_path(points, random)
-        turns = Rotation.from_matrix(camera_from_world)
-        actors = [_moved(body, actor, turns, -turns.apply(eye)) for actor in actors]
-        room = Room.draw(random, least_radius=float(np.linalg.norm(np.vstack([eye, points])[:, ::2], axis=-1).max()))
+        rotations = Rotation.from_matrix(camera_from_world)
+        actors = [_moved(body, actor, rotations, -rotations.apply(eye)) for actor in actors]
+        room = Room.draw(random, min_radius=float(np.linalg.norm(np.vstack([eye, points])[:, ::2], axis=-1).max()))
         return Scene(body, actors, room, self.camera, camera_from_world.astype(np.float32), eye.astype(np.float32))
 
     def _camera_path(self, points: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -73,8 +75,10 @@ class Staging:
         return roll @ np.asarray(geometry.look_at(eye, target)), eye
 
 
-def _cast(body: bodies.Body, motion: Motion, random: np.random.Generator) -> tuple[Actor, Float[np.ndarray, "T J 3"]]:
-    """Somebody who does the motion round the origin, on the floor and in any direction; and their joints."""
+def _cast(
+    body: bodies.Body, motion: ActorMotion, random: np.random.Generator
+) -> tuple[Actor, Float[np.ndarray, "T J 3"]]:
+    """Somebody who does the motion around the origin, on the floor and in any direction; and their joints."""
     pose = np.pad(motion.poses[:, :BODY_JOINTS], [(0, 0), (0, len(body.parents) - BODY_JOINTS), (0, 0)])
     shape = np.clip(random.normal(size=10), -2, 2).astype(np.float32)
     actor = Actor(pose, shape, motion.translation, Outfit.draw(body, random))
@@ -85,16 +89,16 @@ def _cast(body: bodies.Body, motion: Motion, random: np.random.Generator) -> tup
     return actor._replace(translation=actor.translation - origin), np.asarray(posed.joints) - origin
 
 
-def _moved(body: bodies.Body, actor: Actor, turn: Rotation, shift: np.ndarray) -> Actor:
-    # The root turns about the pelvis, not about the origin.
+def _moved(body: bodies.Body, actor: Actor, rotation: Rotation, shift: np.ndarray) -> Actor:
+    # The root rotates about the pelvis, not about the origin.
     pelvis = np.asarray(body.joints.template)[:, 0] + actor.shape @ np.asarray(body.joints.shape_basis)[:10, :, 0]
     pose = actor.pose.copy()
-    pose[:, 0] = (turn * Rotation.from_rotvec(pose[:, 0])).as_rotvec()
-    translation = turn.apply(actor.translation + pelvis) + shift - pelvis
+    pose[:, 0] = (rotation * Rotation.from_rotvec(pose[:, 0])).as_rotvec()
+    translation = rotation.apply(actor.translation + pelvis) + shift - pelvis
     return actor._replace(pose=pose, translation=translation.astype(np.float32))
 
 
-def _free_place(
+def _free_position(
     path: Float[np.ndarray, "T 3"], others: Float[np.ndarray, "P T 3"], random: np.random.Generator, radius: float
 ) -> Float[np.ndarray, "3"]:
     """The first of some tries at which the path keeps clear of the others, or else the one that comes nearest to it."""

@@ -20,7 +20,8 @@ class StickVideo:
 
     def read(self, numbers: Int[np.ndarray, " T"]) -> UInt8[np.ndarray, "T H W 3"]:
         random = np.random.default_rng(self.seed)
-        ground, ink = tuple(random.integers(0, 100, 3).tolist()), tuple(random.integers(156, 256, 3).tolist())
+        ground = tuple(random.integers(0, 100, 3).tolist())
+        ink = tuple(random.integers(156, 256, 3).tolist())
         frames = [Image.new("RGB", self.size, ground) for _ in numbers]
         for frame, people in zip(frames, self.keypoints[numbers], strict=True):
             for ends in people[:, np.array(self.skeleton.limbs)].reshape(-1, 2, 3):

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 
 from hpejax.viz.images import image_sheet
 
-_MAX_NAMED_CLASSES, _MAX_FRAMES = 30, 8
+_MAX_NAMED_CLASSES = 30
+_MAX_FRAMES = 8
 
 
 def confusion_matrix(counts: Int[np.ndarray, "K K"], classes: Sequence[str]) -> Figure:
-    """Rows are the true classes. Each cell is shaded by its share of the row."""
+    """Rows are the ground truth's classes. Each cell is shaded by its share of the row."""
     side = 3.5 + 0.3 * min(len(classes), _MAX_NAMED_CLASSES)
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.add_subplot(xlabel="predicted", ylabel="true")
@@ -30,7 +31,8 @@ def confusion_matrix(counts: Int[np.ndarray, "K K"], classes: Sequence[str]) -> 
 
 def volume_sheet(volumes: Mapping[str, Num[np.ndarray, "T H W C"]], title: str) -> Figure:
     """A row of frames for each volume: bytes as RGB, and heatmaps with a colour for each channel."""
-    columns, rows = min(_MAX_FRAMES, *map(len, volumes.values())), {}
+    columns = min(_MAX_FRAMES, *map(len, volumes.values()))
+    rows = {}
     for name, volume in volumes.items():
         rows[name] = volume[np.linspace(0, len(volume) - 1, columns).round().astype(int)]
         if volume.dtype != np.uint8:

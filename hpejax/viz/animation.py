@@ -7,11 +7,12 @@ from PIL import Image, ImageDraw
 from hpejax.formats.media.video import write_video
 from hpejax.runtime.files import PathLike
 from hpejax.skeletons import Skeleton
-from hpejax.viz.poses import FAINT, MIDDLE, joint_colors
+from hpejax.viz.colors import FAINT, MIDDLE, joint_colors
 
 _PANEL = 320  # Pixels.
 _OVERSAMPLING = 2
-_MAX_FRAMES, _FASTEST_FPS = 400, 20
+_MAX_FRAMES = 400
+_MAX_FPS = 20
 _TILT = np.radians(12)
 _GRID_MM = 500
 
@@ -24,7 +25,7 @@ def save_animation(
     Args:
         floor: draw a grid at y = 0.
     """
-    stride = max(int(np.ceil(fps / _FASTEST_FPS)), -(-len(joints) // _MAX_FRAMES))
+    stride = max(int(np.ceil(fps / _MAX_FPS)), -(-len(joints) // _MAX_FRAMES))
     shown = joints[::stride]
     # The view follows the person over the floor, but not upwards: a jump must show.
     known = np.isfinite(shown)
@@ -57,7 +58,8 @@ def _panel(
 
     image = Image.new("RGB", (side, side), "white")
     draw = ImageDraw.Draw(image)
-    known, colors = np.isfinite(pose).all(axis=-1), joint_colors(skeleton)
+    known = np.isfinite(pose).all(axis=-1)
+    colors = joint_colors(skeleton)
     if floor and known.any():
         corner = np.round(center / _GRID_MM) * (1, 0, 1)
         for offset in range(-3, 4):

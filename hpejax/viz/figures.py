@@ -8,6 +8,7 @@ from hpejax.runtime.files import PathLike, write_bytes
 
 
 def save(figure: Figure, path: PathLike) -> None:
+    """Writes the figure as a PNG."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)
     write_bytes(path, buffer.getvalue())

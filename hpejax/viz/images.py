@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from hpejax.structures import Camera
 from hpejax.synthetic.raster import normals, rasterize
 
-_ON, _OFF = (205, 45, 35), (30, 80, 190)
+_ON = (205, 45, 35)
+_OFF = (30, 80, 190)
 _OPACITY = 0.7
 _PALETTE = 255 * colormaps["tab10"]([2, 1, 4, 9, 6, 8, 0, 3, 5])[:, :3]
 
@@ -42,7 +43,8 @@ def with_meshes(
     people = np.arange(len(meshes)) if people is None else people
     vertices = meshes.reshape(-1, 3).T[..., None]
     faces = (faces + meshes.shape[1] * np.arange(len(meshes))[:, None, None]).reshape(-1, 3)
-    seen, result = rasterize(vertices, faces, camera), image.copy()
+    seen = rasterize(vertices, faces, camera)
+    result = image.copy()
     shade = 0.4 + 0.7 * np.abs(seen.blend(normals(vertices, faces)[2:]).T)
     paint = np.minimum(shade * _PALETTE[people[seen.corners[0] // meshes.shape[1]] % len(_PALETTE)], 255)
     result[seen.row, seen.column] = _OPACITY * paint + (1 - _OPACITY) * image[seen.row, seen.column]

@@ -2,12 +2,12 @@
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from PIL import Image, ImageDraw
+from PIL import Image, ImageColor, ImageDraw
 
 from hpejax.skeletons import Skeleton
+from hpejax.viz.colors import LEFT, MIDDLE_ON_PHOTOS, RIGHT, joint_colors
 
-_LEFT, _RIGHT, _MIDDLE = (40, 170, 255), (255, 140, 20), (245, 245, 245)
-_FAINTEST = 0.35
+_MIN_OPACITY = 0.35
 
 
 def with_skeletons(
@@ -15,19 +15,20 @@ def with_skeletons(
 ) -> UInt8[np.ndarray, "H W 3"]:
     """Left in blue and right in orange. The less confident a joint, the fainter it is."""
     canvas = Image.fromarray(image)
-    draw, colors = ImageDraw.Draw(canvas, "RGBA"), [_MIDDLE] * len(skeleton)
-    for left, right in skeleton.mirror_pairs:
-        colors[left], colors[right] = _LEFT, _RIGHT
+    draw = ImageDraw.Draw(canvas, "RGBA")
+    colors = joint_colors(skeleton, MIDDLE_ON_PHOTOS)
 
-    def ink(color: tuple[int, ...], confidence: float) -> tuple[int, ...]:
-        return (*color, round(255 * min(_FAINTEST + 1.2 * confidence, 1)))
+    def ink(color: str, confidence: float) -> tuple[int, ...]:
+        return (*ImageColor.getrgb(color), round(255 * min(_MIN_OPACITY + 1.2 * confidence, 1)))
 
     for keypoints in people:
         present = keypoints[:, 2] > 0
         width = max(round(np.ptp(keypoints[present, :2], axis=0).max() / 70), 1) if present.any() else 1
         for start, end in (limb for limb in skeleton.limbs if present[list(limb)].all()):
-            ends, across = keypoints[[start, end]], {colors[start], colors[end]} == {_LEFT, _RIGHT}
-            draw.line(ends[:, :2].ravel().tolist(), ink(_MIDDLE if across else colors[end], ends[:, 2].min()), width)
+            ends = keypoints[[start, end]]
+            across = {colors[start], colors[end]} == {LEFT, RIGHT}
+            color = MIDDLE_ON_PHOTOS if across else colors[end]
+            draw.line(ends[:, :2].ravel().tolist(), ink(color, ends[:, 2].min()), width)
         for (x, y, confidence), color in zip(keypoints.tolist(), colors, strict=True):
             if confidence > 0:
                 draw.circle((x, y), width, ink(color, confidence))

@@ -10,15 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from hpejax.skeletons import Skeleton
-
-LEFT, RIGHT, MIDDLE, FAINT = "#1f77b4", "#e8710a", "#333333", "#c4c4c4"
-
-
-def joint_colors(skeleton: Skeleton) -> list[str]:
-    colors = [MIDDLE] * len(skeleton)
-    for left, right in skeleton.mirror_pairs:
-        colors[left], colors[right] = LEFT, RIGHT
-    return colors
+from hpejax.viz.colors import FAINT, joint_colors
 
 
 def lifting_sheet(
@@ -27,7 +19,7 @@ def lifting_sheet(
     truth: Float[np.ndarray, "K J 3"] | None,
     skeleton: Skeleton,
 ) -> Figure:
-    """A column for each example: the 2D input, then the 3D pose from the front and from the side, over its truth."""
+    """A column for each example: the 2D input, then the 3D pose from the front and the side, over ground truth."""
     figure = Figure(figsize=(1.7 * len(keypoints) + 0.5, 7), layout="constrained")
     grid = figure.subplots(3, len(keypoints), squeeze=False)
     for column, axes in enumerate(grid.T):
@@ -38,7 +30,7 @@ def lifting_sheet(
             _draw(panel, predicted[column][:, plane], skeleton)
     for axes, label in zip(grid[:, 0], ("2D input", "3D, from the camera", "3D, from the side"), strict=True):
         axes.set_ylabel(label)
-    figure.suptitle("Left is blue, right is orange" + ("" if truth is None else ", the truth is grey"), fontsize=11)
+    figure.suptitle("Left is blue, right is orange" + ("" if truth is None else ", ground truth is grey"), fontsize=11)
     return figure
 
 
@@ -52,7 +44,7 @@ def overlaid_poses(groups: Mapping[str, Float[np.ndarray, "K J 3"]], skeleton: S
             _draw(panel, pose[:, plane], skeleton)
     for axes, label in zip(grid[:, 0], ("from the front", "from the side"), strict=True):
         axes.set_ylabel(label)
-    figure.suptitle("Canonical poses, as the lifter gives them", fontsize=11)
+    figure.suptitle("Canonical poses, as the lifter returns them", fontsize=11)
     return figure
 
 

@@ -21,21 +21,25 @@ from scripts.bake_open_body.shape_space import ShapeSpace
 _ASSETS = flags.DEFINE_string("assets", None, "The folder with mpfb2/ and faceunits01/.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The folder to write to.", required=True)
 
-_PEOPLE, _LOW_POLY = 300, 1200
+_PEOPLE = 300
+_LOW_POLY = 1200
 
 
 def main(_: list[str]) -> None:
-    assets, random = Assets(Path(_ASSETS.value)), np.random.default_rng(0)
+    assets = Assets(Path(_ASSETS.value))
+    random = np.random.default_rng(0)
     people = np.stack([draw_adult(assets, random) for _ in range(_PEOPLE)])
     average = people.mean(axis=0)
     rig = Rig(assets, average)
     space = ShapeSpace.of(assets, rig, people)
-    on_skin, on_eyeballs = find_landmarks(assets, rig, average), find_eyeball_fronts(assets, average)
+    on_skin = find_landmarks(assets, rig, average)
+    on_eyeballs = find_eyeball_fronts(assets, average)
 
     eyeballs = assets.triangles("helper-l-eye", "helper-r-eye")
     decimator = Decimator(space.vertices, assets.triangles("body"), rig.weights, pinned=set(on_skin.values()))
     with_eyeballs = np.concatenate([decimator.reduce(SMPLX.vertex_count - len(np.unique(eyeballs))), eyeballs])
-    medium, low = decimator.reduce(SMPL.vertex_count), decimator.reduce(_LOW_POLY)
+    medium = decimator.reduce(SMPL.vertex_count)
+    low = decimator.reduce(_LOW_POLY)
 
     output = Path(_OUTPUT.value)
     output.mkdir(parents=True, exist_ok=True)

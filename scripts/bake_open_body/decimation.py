@@ -9,7 +9,8 @@ from jaxtyping import Float, Int
 from scripts.bake_open_body.assets import Mesh
 
 # Beside the quadric error, a collapse pays for its squared length and for crossing from one bone to another.
-_LENGTH_COST, _BONE_COST = 0.02, 1e-5
+_LENGTH_COST = 0.02
+_BONE_COST = 1e-5
 _MIN_NORMAL_COSINE = 0.3
 
 
@@ -17,7 +18,10 @@ class Decimator:
     def __init__(
         self, points: Mesh, faces: Int[np.ndarray, "F 3"], weights: Float[np.ndarray, "V J"], pinned: set[int]
     ) -> None:
-        self._points, self._faces, self._weights, self._pinned = points, faces.copy(), weights, pinned
+        self._points = points
+        self._faces = faces.copy()
+        self._weights = weights
+        self._pinned = pinned
         normals = self._normals(faces)
         planes = np.column_stack([normals, -np.vecdot(normals, points[faces[:, 0]])])
         self._quadrics = np.zeros((len(points), 4, 4))
@@ -42,8 +46,8 @@ class Decimator:
 
     def _offer(self, source: int, target: int) -> None:
         if source not in self._pinned:
-            place = np.append(self._points[target], 1)
-            cost = place @ (self._quadrics[source] + self._quadrics[target]) @ place
+            position = np.append(self._points[target], 1)
+            cost = position @ (self._quadrics[source] + self._quadrics[target]) @ position
             cost += _LENGTH_COST * np.sum((self._points[source] - self._points[target]) ** 2)
             cost += _BONE_COST * np.abs(self._weights[source] - self._weights[target]).sum() ** 2
             heapq.heappush(self._queue, (float(cost), source, target, self._versions[source], self._versions[target]))

@@ -13,7 +13,8 @@ def find_eyeball_fronts(assets: Assets, mesh: Mesh) -> dict[str, int]:
 
 def find_landmarks(assets: Assets, rig: Rig, mesh: Mesh) -> dict[str, int]:
     """The vertex of each of `body_trees.LANDMARKS`."""
-    skin, (x, y, z) = assets.group("body"), mesh.T
+    skin = assets.group("body")
+    x, y, z = mesh.T
     head = skin[rig.weights[skin][:, [JOINT["head"], JOINT["jaw"]]].sum(axis=1) > 0.9]
     found = {"nose": _best(head, z - np.abs(x))}
     near = {name: mesh[vertex] for name, vertex in find_eyeball_fronts(assets, mesh).items()}
@@ -30,7 +31,8 @@ def face_points(
     corners: Float[np.ndarray, "F 3 3"], eye: Float[np.ndarray, " 3"], nose: Float[np.ndarray, " 3"]
 ) -> tuple[Int[np.ndarray, " 51"], Float[np.ndarray, "51 3"]]:
     """A schematic face drawn on the mesh from the front: each point's triangle and barycentric coordinates."""
-    brow, mouth = np.linspace(0.012, 0.052, 5), nose[1] - 0.032
+    brow = np.linspace(0.012, 0.052, 5)
+    mouth = nose[1] - 0.032
     drawing = [
         *((x, eye[1] + 0.02) for x in (*-brow[::-1], *brow)),
         *((0, y) for y in np.linspace(eye[1], nose[1], 4)),

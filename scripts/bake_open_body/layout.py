@@ -19,11 +19,14 @@ _CURL = 0.3
 def body_arrays(
     space: ShapeSpace, tree: BodyTree, faces: Int[np.ndarray, "F 3"], landmarks: dict[str, int], eye: np.ndarray
 ) -> dict[str, Any]:
-    marked, kept = np.array([landmarks[name] for name in LANDMARKS]), np.unique(faces)
+    marked = np.array([landmarks[name] for name in LANDMARKS])
+    kept = np.unique(faces)
     full_size = len(kept) == tree.vertex_count
     if full_size:
-        others, slots = np.setdiff1d(kept, marked), list(tree.landmark_vertices)
-        kept[np.setdiff1d(np.arange(len(kept)), slots)], kept[slots] = others, marked
+        others = np.setdiff1d(kept, marked)
+        slots = list(tree.landmark_vertices)
+        kept[np.setdiff1d(np.arange(len(kept)), slots)] = others
+        kept[slots] = marked
     number = np.zeros(len(space.vertices), int)
     number[kept] = np.arange(len(kept))
 

@@ -16,8 +16,10 @@ _MEASURES = (
 
 
 def draw_adult(assets: Assets, random: np.random.Generator) -> Mesh:
-    male, old = random.beta(0.5, 0.5), random.beta(1, 2.5)
-    muscles, weights = _levels("muscle", random.beta(2, 2)), _levels("weight", random.beta(1.5, 1.5))
+    male = random.beta(0.5, 0.5)
+    old = random.beta(1, 2.5)
+    muscles = _levels("muscle", random.beta(2, 2))
+    weights = _levels("weight", random.beta(1.5, 1.5))
     height = np.clip(random.normal(0.04, 0.1), -1, 1)
     ancestries = dict(zip(_ANCESTRIES, random.dirichlet([2, 2, 2]), strict=True))
     kinds = _combined({"female": 1 - male, "male": male}, {"young": 1 - old, "old": old})

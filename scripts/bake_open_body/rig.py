@@ -62,7 +62,8 @@ class Rig:
 
     def t_pose(self, mesh: Mesh) -> tuple[Mesh, Float[np.ndarray, "55 3"]]:
         """The vertices and joints, with the pelvis at the origin."""
-        before, after = self._joints(mesh), np.zeros((len(JOINT), 3))
+        before = self._joints(mesh)
+        after = np.zeros((len(JOINT), 3))
         for joint, parent in list(enumerate(SMPLX.parents))[1:]:
             after[joint] = after[parent] + self._turns[parent] @ (before[joint] - before[parent])
         return np.matvec(self._blended, mesh) + self.weights @ (after - np.matvec(self._turns, before)), after
@@ -73,24 +74,25 @@ class Rig:
 
     def _turns_to_t_pose(self, mesh: Mesh) -> Float[np.ndarray, "55 3 3"]:
         """Each bone's rotation in the world: collars up, arms and fingers straight, palms down, legs upright."""
-        joints, turns = self._joints(mesh), np.tile(np.eye(3), (len(JOINT), 1, 1))
+        joints = self._joints(mesh)
+        rotations = np.tile(np.eye(3), (len(JOINT), 1, 1))
         for side, x in OUTWARD.items():
             index = {part: JOINT[f"{side}_{part}"] for part in _PAIRED}
             at = {part: joints[joint] for part, joint in index.items()}
-            turns[index["hip"]] = _aimed(at["knee"] - at["hip"], (0.02 * x, -1, 0))
-            turns[index["knee"]] = _aimed(at["ankle"] - at["knee"], (-0.02 * x, -1, -0.06))
-            turns[index["collar"]] = Rotation.from_euler("z", 12 * x, degrees=True).as_matrix()
-            turns[index["shoulder"]] = _aimed(at["elbow"] - at["shoulder"], (x, 0, 0))
-            turns[index["elbow"]] = _aimed(at["wrist"] - at["elbow"], (x, 0, 0), after=turns[index["shoulder"]])
+            rotations[index["hip"]] = _aimed(at["knee"] - at["hip"], (0.02 * x, -1, 0))
+            rotations[index["knee"]] = _aimed(at["ankle"] - at["knee"], (-0.02 * x, -1, -0.06))
+            rotations[index["collar"]] = Rotation.from_euler("z", 12 * x, degrees=True).as_matrix()
+            rotations[index["shoulder"]] = _aimed(at["elbow"] - at["shoulder"], (x, 0, 0))
+            rotations[index["elbow"]] = _aimed(at["wrist"] - at["elbow"], (x, 0, 0), after=rotations[index["shoulder"]])
             palm = [at["middle1"] - at["wrist"], at["index1"] - at["pinky1"]]
-            turns[index["wrist"]] = Rotation.align_vectors([(x, 0, 0), (0, 0, 1)], palm, [np.inf, 1])[0].as_matrix()
+            rotations[index["wrist"]] = Rotation.align_vectors([(x, 0, 0), (0, 0, 1)], palm, [np.inf, 1])[0].as_matrix()
             for finger, knuckle in _KNUCKLES:
                 joint = index[f"{finger}{knuckle}"]
-                turns[joint] = turns[SMPLX.parents[joint]]
+                rotations[joint] = rotations[SMPLX.parents[joint]]
                 if finger in _SPLAY:
                     end = self._assets.marker(f"{side[0]}-finger-{FINGER_NUMBERS[finger]}-{knuckle + 1}", mesh)
-                    turns[joint] = _aimed(end - joints[joint], (x, 0, _SPLAY[finger]), after=turns[joint])
-        return turns
+                    rotations[joint] = _aimed(end - joints[joint], (x, 0, _SPLAY[finger]), after=rotations[joint])
+        return rotations
 
 
 def _aimed(bone: np.ndarray, direction: tuple[float, ...], after: np.ndarray | None = None) -> Float[np.ndarray, "3 3"]:
@@ -101,7 +103,8 @@ def _aimed(bone: np.ndarray, direction: tuple[float, ...], after: np.ndarray | N
 
 def _skinning_weights(assets: Assets) -> Float[np.ndarray, "V 55"]:
     owners = {bone: JOINT[name] for name, (_, bones) in _SOURCES.items() for bone in bones}
-    tree, weights = assets.rig_file("rig"), np.zeros((len(assets.base), len(JOINT)))
+    tree = assets.rig_file("rig")
+    weights = np.zeros((len(assets.base), len(JOINT)))
     for bone, shares in assets.rig_file("weights")["weights"].items():
         while bone not in owners:
             bone = tree[bone]["parent"]

@@ -29,7 +29,9 @@ class ShapeSpace(NamedTuple):
     def of(cls, assets: Assets, rig: Rig, people: Float[np.ndarray, "N V 3"]) -> Self:
         """The shapes are principal components in the T-pose, of unit deviation, signed so that more is larger."""
         vertices, joints = map(np.stack, zip(*map(rig.t_pose, people), strict=True))
-        mean, mean_joints, skin = vertices.mean(axis=0), joints.mean(axis=0), assets.group("body")
+        mean = vertices.mean(axis=0)
+        mean_joints = joints.mean(axis=0)
+        skin = assets.group("body")
         offsets = (vertices - mean)[:, skin].reshape(len(people), -1)
         mix = np.linalg.eigh(offsets @ offsets.T).eigenvectors[:, ::-1][:, :_SHAPES] / np.sqrt(len(people) - 1)
         mix *= np.sign(offsets @ mean[skin].ravel() @ mix)

@@ -46,12 +46,12 @@ def test_3d_joints_are_fitted_in_any_orientation_past_gaps_and_outliers(model, p
 
 def test_2d_keypoints_are_fitted_with_some_depth(model, poses):
     truth = coco_joints(model, poses, np.zeros(10), np.float32([0.5, 0, -4])) * np.float32([1, -1, -1])
-    lens = (900.0, np.float32([640, 360]))
-    pixels = geometry.project_pinhole(truth, *lens)
-    fit = body.fit_2d(model, pixels, COCO, *lens, shape=np.zeros(10))
+    intrinsics = (900.0, np.float32([640, 360]))
+    pixels = geometry.project_pinhole(truth, *intrinsics)
+    fit = body.fit_2d(model, pixels, COCO, *intrinsics, shape=np.zeros(10))
     found = coco_joints(model, *fit[:3])
     np.testing.assert_allclose(
-        np.linalg.norm(geometry.project_pinhole(found, *lens) - pixels, axis=-1).mean(-1), fit.error, atol=0.01
+        np.linalg.norm(geometry.project_pinhole(found, *intrinsics) - pixels, axis=-1).mean(-1), fit.error, atol=0.01
     )
     assert fit.error.max() < 2
     flat, fitted = (
@@ -60,10 +60,10 @@ def test_2d_keypoints_are_fitted_with_some_depth(model, poses):
     assert fitted < 0.6 * flat
 
 
-def test_the_written_out_slopes_are_the_derivative(model, poses):
+def test_the_written_out_jacobian_is_the_derivative(model, poses):
     markers = Markers.of(model, skeletons.Skeleton.from_names(model.joint_names))
     expected = jax.jacfwd(lambda pose: markers.positions(body.forward(model, pose, np.zeros(0))))(poses[5])
-    found = markers.slopes(body.forward(model, poses[5], np.zeros(0)), poses[5])
+    found = markers.jacobian(body.forward(model, poses[5], np.zeros(0)), poses[5])
     np.testing.assert_allclose(found, expected[:, :, markers.free].transpose(2, 3, 0, 1), atol=1e-5)
 
 
@@ -78,8 +78,8 @@ def test_angles_have_their_anatomical_signs(model):
     }
     for part, (axes, degrees) in left.items():
         for side, mirror in (("left", 1), ("right", (1, -1, -1))):
-            turn = Rotation.from_euler(axes, degrees, degrees=True).as_rotvec()
-            pose[model.joint_names.index(f"{side}_{part}")] = turn * mirror
+            rotation = Rotation.from_euler(axes, degrees, degrees=True).as_rotvec()
+            pose[model.joint_names.index(f"{side}_{part}")] = rotation * mirror
     expected = {"hip_flexion": 30, "hip_abduction": 20, "hip_rotation": 10, "knee_flexion": 50, "elbow_flexion": 80}
     expected |= {"ankle_dorsiflexion": 15, "shoulder_elevation": 70, "shoulder_plane": 40}
     found = body.joint_angles(model, pose)

@@ -42,9 +42,9 @@ def test_forward_matches_smplfitter_with_random_pose_correctives(layout, random,
 def test_the_gradient_at_the_zero_pose_is_the_lever_arm():
     model = body.load("open_smpl_lowpoly")
     zero, shoulder, wrist = np.zeros((24, 3)), *map(model.joint_names.index, ("left_shoulder", "left_wrist"))
-    slopes = jax.jacrev(lambda pose: body.forward_joints(model, pose, np.zeros(10))[wrist])(zero)
+    jacobian = jax.jacrev(lambda pose: body.forward_joints(model, pose, np.zeros(10))[wrist])(zero)
     rest = body.forward_joints(model, zero, np.zeros(10))
-    np.testing.assert_allclose(slopes[:, shoulder].T, np.cross(np.eye(3), rest[wrist] - rest[shoulder]), atol=1e-6)
+    np.testing.assert_allclose(jacobian[:, shoulder].T, np.cross(np.eye(3), rest[wrist] - rest[shoulder]), atol=1e-6)
 
 
 def test_joints_alone_touch_no_vertex():

@@ -23,8 +23,8 @@ def test_from_axis_angle_matches_scipy_with_its_jacobian(function, oracle, angle
         return oracle(Rotation.from_rotvec(vector))
 
     np.testing.assert_allclose(function(angle * AXIS), expected(angle * AXIS), atol=2e-6)
-    slopes = jax.jacrev(function)(jnp.array(angle * AXIS))
-    np.testing.assert_allclose(slopes, finite_differences(expected, angle * AXIS), atol=1e-5)
+    jacobian = jax.jacrev(function)(jnp.array(angle * AXIS))
+    np.testing.assert_allclose(jacobian, finite_differences(expected, angle * AXIS), atol=1e-5)
 
 
 @pytest.mark.parametrize("angle", [0, 1e-6, 0.2, 0.21, 2, np.pi - 1e-4])
@@ -67,8 +67,8 @@ def test_nearest_rotation_matches_the_svd_and_never_reflects(random):
 
 def test_nearest_rotation_has_a_gradient_at_a_rotation(random):
     change = random.normal(size=(3, 3)).astype(np.float32)
-    slope = jax.jvp(geometry.nearest_rotation, (jnp.eye(3),), (change,))[1]
-    np.testing.assert_allclose(slope, (change - change.T) / 2, atol=1e-4)
+    derivative = jax.jvp(geometry.nearest_rotation, (jnp.eye(3),), (change,))[1]
+    np.testing.assert_allclose(derivative, (change - change.T) / 2, atol=1e-4)
 
 
 def test_wrong_shapes_are_refused_by_name():

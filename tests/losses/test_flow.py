@@ -6,7 +6,7 @@ from scipy import ndimage
 from hpejax import losses, ops
 
 
-def test_charbonnier_and_its_slope():
+def test_charbonnier_and_its_derivative():
     x = np.array([-2, 0, 1e-3, 5])
     np.testing.assert_allclose(losses.charbonnier(x, epsilon=0.01, alpha=0.45), (x**2 + 1e-4) ** 0.45, rtol=1e-5)
     assert jax.value_and_grad(losses.charbonnier)(0.0, epsilon=0.0, alpha=0.5) == (0, 0)

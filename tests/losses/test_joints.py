@@ -6,18 +6,18 @@ from hpejax import losses
 
 
 @pytest.mark.parametrize(
-    ("loss", "value", "slope"),
+    ("loss", "value", "derivative"),
     [
         (losses.joint_distance, 2.5, [-0.3, -0.4]),
         (losses.joint_squared_distance, 12.5, [-3, -4]),
         (losses.joint_l1, 3.5, [-0.5, -0.5]),
     ],
 )
-def test_unlabelled_joints_are_skipped(loss, value, slope):
+def test_unlabelled_joints_are_skipped(loss, value, derivative):
     predicted, target = np.zeros((3, 2)), np.array([[3.0, 4], [np.nan, np.nan], [0, 0]])
     found, gradient = jax.value_and_grad(loss)(predicted, target, weights=np.array([1, 0, 1]))
     assert found == value
-    np.testing.assert_allclose(gradient, [slope, [0, 0], [0, 0]], atol=1e-6)
+    np.testing.assert_allclose(gradient, [derivative, [0, 0], [0, 0]], atol=1e-6)
     found, gradient = jax.value_and_grad(loss)(predicted, target, weights=np.zeros(3))
     assert found == 0
     np.testing.assert_array_equal(gradient, 0)

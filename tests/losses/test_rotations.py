@@ -23,10 +23,13 @@ def test_geodesic_matches_scipy():
 
 @pytest.mark.parametrize("angle", [1e-4, 0.0099, 0.0101, 1, np.pi - 1e-3])
 def test_gradients_are_right_near_0_and_pi(angle):
-    for loss, value, slope in ((losses.so3_geodesic, angle, 1), (losses.so3_geodesic_squared, angle**2, 2 * angle)):
+    for loss, value, derivative in (
+        (losses.so3_geodesic, angle, 1),
+        (losses.so3_geodesic_squared, angle**2, 2 * angle),
+    ):
         found, gradient = jax.value_and_grad(from_target(loss))(jnp.array(angle * AXIS))
         assert found == pytest.approx(value, rel=2e-3)
-        np.testing.assert_allclose(gradient / slope, AXIS, atol=2e-3)
+        np.testing.assert_allclose(gradient / derivative, AXIS, atol=2e-3)
 
 
 def test_equal_rotations_are_a_smooth_minimum_of_the_square():

@@ -48,7 +48,7 @@ def test_attention_has_the_plain_values_and_gradient(random, platform, tokens):
 def hybrid(images):
     """A network with convolutions, batch norms, bfloat16 products and attention; and its abstract variables."""
     network = ViT(depth=1, width=8, patch=4, stem=True, dtype=jnp.bfloat16)
-    variables = jax.eval_shape(lambda: network.init(jax.random.key(0), jnp.zeros((1, *images.shape[1:])), False))
+    variables = jax.eval_shape(lambda: network.init(jax.random.key(0), jnp.zeros((1, *images.shape[-3:])), False))
     return network, variables
 
 
@@ -65,12 +65,12 @@ def test_off_the_cpu_a_network_has_a_forward_mode(platform):
 
 
 def test_one_program_holds_every_platforms_operations_for_any_batch():
-    images = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 8, 8, 3"), jnp.float32)
+    images = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 1, 8, 8, 3"), jnp.float32)
     network, variables = hybrid(images)
     with portable(True):
-        infer = jax.jit(lambda variables, images: network.apply(variables, images, False))
+        infer = jax.jit(jax.vmap(lambda variables, images: network.apply(variables, images, False), (None, 0)))
         program = jax.export.export(infer, platforms=("cpu", "cuda", "tpu"))(variables, images)
-    assert program.out_avals[0].shape[1:] == (2, 2, 8)
+    assert program.out_avals[0].shape[1:] == (1, 2, 2, 8)
 
 
 def test_both_solvers_solve_and_a_cpu_calls_no_lapack(random):
