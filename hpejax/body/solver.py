@@ -15,6 +15,7 @@ from hpejax.body.markers import Markers
 from hpejax.body.model import Body
 from hpejax.body.posing import Posed, forward
 from hpejax.body.prior import pose_prior
+from hpejax.geometry.robust import pseudo_huber, pseudo_huber_weights
 
 _FITTED_SHAPES = 10
 _HUBER_SCALE = 3.0  # In units of the noise. Residuals past it count linearly.
@@ -114,10 +115,11 @@ class PoseProblem:
         return self._placed(*self._unpacked(unknowns))[0]
 
     def _cost(self, unknowns: Array) -> Float[Array, ""]:
-        return 2 * _HUBER_SCALE**2 * self.weights @ (self._excess(self.residuals(self._positions(unknowns))) - 1)
+        return self.weights @ pseudo_huber(self._squared_norms(self.residuals(self._positions(unknowns))), _HUBER_SCALE)
 
-    def _excess(self, residuals: Float[Array, "K D"]) -> Float[Array, " K"]:
-        return jnp.sqrt(1 + jnp.sum(residuals**2, axis=-1) / (_HUBER_SCALE * self.noise) ** 2)
+    def _squared_norms(self, residuals: Float[Array, "K D"]) -> Float[Array, " K"]:
+        """In units of the noise."""
+        return jnp.sum(residuals**2, axis=-1) / self.noise**2
 
     def _linearized(self, unknowns: Array) -> tuple[Float[Array, " U"], Float[Array, "U U"]]:
         """Half of `_cost`'s gradient and of its Gauss-Newton Hessian."""
@@ -131,7 +133,8 @@ class PoseProblem:
             by_shape = jax.jacfwd(lambda shape: self._placed(pose, pelvis, shape)[0])(shape)
             by_unknown.append(jnp.moveaxis(by_shape, -1, 0))
         residuals, residual_jvp = jax.linearize(self.residuals, positions)
-        scale = jnp.sqrt(self.weights / self._excess(residuals))[:, None] / self.noise
+        robust_weights = pseudo_huber_weights(self._squared_norms(residuals), _HUBER_SCALE)
+        scale = jnp.sqrt(self.weights * robust_weights)[:, None] / self.noise
         jacobian = (scale * jax.vmap(residual_jvp)(jnp.concatenate(by_unknown))).reshape(len(unknowns), -1)
         return jacobian @ (scale * residuals).ravel(), jacobian @ jacobian.T
 
