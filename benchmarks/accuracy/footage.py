@@ -2,19 +2,41 @@
 
 import functools
 import tarfile
+import tomllib
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 import hpejax
 from benchmarks.accuracy.pose2sim import LIMBS, limb_error, read_trc
 from benchmarks.running import print_scores
-from hpejax import geometry, skeletons
+from hpejax import geometry, metrics, skeletons
 
 
 def knee_angles(joints: np.ndarray) -> np.ndarray:
     thigh, shin = joints[:, 2:4] - joints[:, 0:2], joints[:, 4:6] - joints[:, 2:4]
     return np.degrees(np.arctan2(np.linalg.norm(np.cross(thigh, shin), axis=-1), np.sum(thigh * shin, axis=-1)))
+
+
+def scene_figures(cameras: list[Path], truth: np.ndarray, calibration: Path) -> dict[str, float]:
+    """Of `mocap`, against the reference's joints in mm and its calibration."""
+    motion = hpejax.mocap.capture(cameras, skeleton="body25b", fps=60)
+    joints = 1000 * skeletons.map_joints(motion.joints[:, 0], motion.skeleton, LIMBS).reshape(-1, 3)
+    errors = np.asarray(metrics.joint_errors(joints, truth.reshape(-1, 3), align="similarity"))
+    uncertainty = 1000 * skeletons.map_joints(motion.uncertainty[:, 0, :, None], motion.skeleton, LIMBS).ravel()
+    tables = [table for table in tomllib.loads(calibration.read_text()).values() if "matrix" in table]
+    found = Rotation.from_matrix(motion.cameras.rotation)
+    true = Rotation.from_rotvec([table["rotation"] for table in tables])
+    first, second = np.triu_indices(len(tables), 1)
+    relative = found[first] * found[second].inv() * true[second] * true[first].inv()
+    focal = motion.cameras.focal[:, 0] / [table["matrix"][0][0] for table in tables]
+    return {
+        "MPJPE in the world, mm": errors.mean(),
+        "joints within their uncertainty, %": 100 * np.mean(errors < uncertainty),
+        "cameras' relative rotations, degrees": np.degrees(relative.magnitude().mean()),
+        "focal lengths, %": 100 * np.abs(focal - 1).mean(),
+    }
 
 
 def real_clip(data: Path, scratch: Path) -> None:
@@ -41,6 +63,7 @@ def real_clip(data: Path, scratch: Path) -> None:
         **{f"  {camera.name}": value for camera, value in zip(cameras, each, strict=True)},
         "PA-MPJPE, zero depth, mm": np.mean(flat),
         "PA-MPJPE, fused, mm": error(fused.joints_3d[:, 0], fused.skeleton),
+        **scene_figures(cameras, truth, data / "pose2sim/Calib_qualisys.toml"),
         "vertical, degrees": np.degrees(np.arccos(tilt)),
         "root path, mm": np.hypot(np.abs(along), above).mean(),
         "root path after removing its mean offset, mm": np.hypot(
