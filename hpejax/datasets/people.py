@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from etils import epath
+from jaxtyping import Bool, Float, Shaped, UInt8
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from hpejax import skeletons
 from hpejax.formats.media.photos import read_photo
 from hpejax.skeletons import Skeleton
+from hpejax.structures.boxes import PERSON_MARGIN, PERSON_MIN_ASPECT, Boxes
 
-MARGIN = 1.25  # From a person's extent to their box.
-_NARROWEST = 0.5  # A box's shorter side, as a share of its longer one.
-_ROWS = ("photos", "keypoints", "boxes", "split", "head_size", "image_id")
+_ROWS = ("photos", "keypoints", "split", "head_size", "image_id")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class People:
     Attributes:
         photos: paths, or RGB arrays.
         keypoints: in pixels; NaN where not labelled. A joint that is hidden but labelled counts as labelled.
-        boxes: centre x, centre y, width and height, with a margin round the person.
+        boxes: bounding boxes, with a margin around the person.
         split: "train" or "test".
         head_size: for PCKh; NaN where the data set gives none.
         coco, image_id: the annotation file and each person's image in it, for COCO's AP.
@@ -34,7 +35,7 @@ class People:
     photos: Shaped[np.ndarray, " N"]
     keypoints: Float[np.ndarray, "N J 2"]
     skeleton: Skeleton
-    boxes: Float[np.ndarray, "N 4"]
+    boxes: Boxes
     split: Shaped[np.ndarray, " N"]
     head_size: Float[np.ndarray, " N"]
     image_id: Shaped[np.ndarray, " N"]
@@ -43,14 +44,14 @@ class People:
     @classmethod
     def of(
         cls,
-        photos: Sequence[Any],
-        keypoints: Any,
+        photos: Sequence[epath.Path | UInt8[np.ndarray, "H W 3"]],
+        keypoints: Float[np.ndarray, "N J 2"],
         skeleton: Skeleton,
-        boxes: Any,
+        boxes: Boxes,
         *,
-        split: Any = "train",
-        head_size: Any = np.nan,
-        image_id: Any = None,
+        split: ArrayLike = "train",
+        head_size: ArrayLike = np.nan,
+        image_id: Sequence[int | str] | None = None,
         coco: dict[str, Any] | None = None,
     ) -> Self:
         """Leaves out those with no labelled joint or no box. One value may stand for everybody's."""
@@ -59,13 +60,13 @@ class People:
             np.fromiter(photos, object, count),
             np.asarray(keypoints, np.float32).reshape(count, len(skeleton), 2),
             skeleton,
-            np.asarray(boxes, np.float32).reshape(count, 4),
+            boxes,
             np.broadcast_to(split, count),
-            np.broadcast_to(np.float32(head_size), count),
+            np.broadcast_to(np.asarray(head_size, np.float32), count),
             np.broadcast_to(np.array(image_id, object), count),
             coco,
         )
-        has_box = np.isfinite(people.boxes).all(axis=1) & (people.boxes[:, 2:] > 0).all(axis=1)
+        has_box = np.isfinite(boxes.corners).all(axis=1) & (boxes.size > 0).all(axis=1)
         return people.select(people.labelled.any(axis=1) & has_box)
 
     @classmethod
@@ -76,34 +77,39 @@ class People:
         skeleton = functools.reduce(Skeleton.joined, (people.skeleton for people in sets))
         sets = [people.with_skeleton(skeleton) for people in sets]
         rows: dict[str, Any] = {name: np.concatenate([getattr(people, name) for people in sets]) for name in _ROWS}
-        return cls(skeleton=skeleton, **rows)
+        boxes = Boxes(np.concatenate([people.boxes.corners for people in sets]))
+        return cls(skeleton=skeleton, boxes=boxes, **rows)
 
     def __len__(self) -> int:
         return len(self.photos)
 
     @property
-    def labelled(self) -> Shaped[np.ndarray, "N J"]:
+    def labelled(self) -> Bool[np.ndarray, "N J"]:
+        """Which joints have ground truth."""
         return np.isfinite(self.keypoints).all(axis=-1)
 
     def photo(self, row: int) -> Image.Image:
+        """The photo of one person, in RGB."""
         source = self.photos[row]
         return Image.fromarray(source) if isinstance(source, np.ndarray) else read_photo(source)
 
-    def select(self, rows: Any) -> Self:
-        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in _ROWS})
+    def select(self, rows: ArrayLike | slice) -> Self:
+        """The people of a mask, indices or a slice."""
+        return dataclasses.replace(self, boxes=self.boxes[rows], **{name: getattr(self, name)[rows] for name in _ROWS})
 
     def with_skeleton(self, skeleton: Skeleton) -> Self:
+        """The same people with another skeleton's joints, matched by name."""
         keypoints = skeletons.map_joints(self.keypoints, self.skeleton, skeleton)
         return dataclasses.replace(self, keypoints=keypoints, skeleton=skeleton)
 
 
-def whole_image(size: Sequence[float]) -> Float[np.ndarray, "4"]:
-    """The box of an image of this width and height."""
-    return np.array([(size[0] - 1) / 2, (size[1] - 1) / 2, *size], np.float32)
+def person_boxes(points: Float[np.ndarray, "*batch P 2"], margin: float = PERSON_MARGIN) -> Boxes:
+    """The bounding boxes, with a margin, of people with these joints or corners. Points that are NaN are left out.
 
-
-def bounding_box(points: Float[np.ndarray, "*batch P 2"], margin: float = MARGIN) -> Float[np.ndarray, "*batch 4"]:
-    """The box of somebody with these joints, or these corners. Points that are NaN are left out."""
-    least, most = np.fmin.reduce(points, axis=-2), np.fmax.reduce(points, axis=-2)
-    size = margin * (most - least)
-    return np.concatenate([(least + most) / 2, np.maximum(size, _NARROWEST * size[..., ::-1])], axis=-1)
+    Example:
+        >>> person_boxes(np.array([[10.0, 0.0], [20.0, 80.0], [np.nan, np.nan]])).center_size
+        array([ 15.,  40.,  50., 100.])
+    """
+    # In float64, corners hold a float32 centre and size without rounding them.
+    tight = Boxes.from_center_size(Boxes.around(points).center_size.astype(float))
+    return tight.padded(margin, PERSON_MIN_ASPECT)

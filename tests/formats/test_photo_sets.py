@@ -8,7 +8,7 @@ from PIL import Image
 
 from hpejax.config import load_config
 from hpejax.datasets.people import People
-from hpejax.datasets.photo_sets import read_people
+from hpejax.datasets.photos import read_people
 from hpejax.errors import UserError
 from hpejax.formats.media.photos import photo_size, read_photo
 from hpejax.tasks.deeppose import data as deeppose_data
@@ -37,7 +37,8 @@ def structs(*rows):
 
 
 def test_photos_of_every_kind_become_upright_rgb(tmp_path, picture):
-    exif, grey = Image.Exif(), picture.convert("L")
+    exif = Image.Exif()
+    grey = picture.convert("L")
     exif[0x0112] = 6
     picture.rotate(90, expand=True).save(tmp_path / "phone.jpg", exif=exif, quality=98, subsampling=0)
     picture.convert("CMYK").save(tmp_path / "print.jpg", quality=98)
@@ -76,7 +77,7 @@ def test_a_folder_of_data_sets_joins_by_joint_name(data):
     assert joint(joined, "left_wrist", len(coco)) == joint(lsp, "left_wrist")
     assert np.isnan(joint(joined, "nose", len(coco))).all()
     for people in (coco, mpii):
-        inside = np.abs(people.keypoints - people.boxes[:, None, :2]) <= people.boxes[:, None, 2:] / 2
+        inside = np.abs(people.keypoints - people.boxes.center[:, None]) <= people.boxes.size[:, None] / 2
         assert inside[people.labelled].mean() > 0.97
 
 
@@ -90,7 +91,7 @@ def test_flic(folder):
     names = ("left_shoulder", "right_wrist", "right_hip", "nose")
     assert [joint(people, name) for name in names] == [[10, 11], [20, 21], [30, 31], [40, 41]]
     assert people.split.tolist() == ["train", "test"]
-    np.testing.assert_allclose(people.boxes[0], [25, 20, 48, 48])
+    np.testing.assert_allclose(people.boxes.center_size[0], [25, 20, 48, 48])
 
 
 def test_mpiis_release_with_its_absent_and_empty_fields(folder):
@@ -104,10 +105,11 @@ def test_mpiis_release_with_its_absent_and_empty_fields(folder):
     scipy.io.savemat(folder / "mpii_human_pose_v1_u12_1.mat", {"RELEASE": {"annolist": annolist}})
     (people,) = read_people(folder)
     assert [photo.name for photo in people.photos] == ["a.jpg", "a.jpg", "b.jpg"]
-    assert (joint(people, "head_top"), joint(people, "left_wrist", 1)) == ([10, 5], [2, 3])
+    assert joint(people, "head_top") == [10, 5]
+    assert joint(people, "left_wrist", 1) == [2, 3]
     assert people.labelled.sum() == 4
     np.testing.assert_allclose(people.head_size, 30)
-    np.testing.assert_allclose(people.boxes[0], [30, 23, 50, 50])
+    np.testing.assert_allclose(people.boxes.center_size[0], [30, 23, 50, 50])
 
 
 def write_coco(path, size=(64, 48)):
@@ -123,7 +125,8 @@ def test_cocos_folder_with_any_skeleton(folder):
     shutil.move(folder / "images", folder / "val2017")
     write_coco(folder / "annotations/person_keypoints_val2017.json")
     (people,) = read_people(folder)
-    assert (people.skeleton.limbs, people.skeleton.mirror_pairs) == (((0, 1), (0, 2)), ((1, 2),))
+    assert people.skeleton.limbs == ((0, 1), (0, 2))
+    assert people.skeleton.mirror_pairs == ((1, 2),)
     np.testing.assert_array_equal(people.keypoints, [[[9, 8], [30, 20], [np.nan, np.nan]]])
     assert people.split.tolist() == ["test"]
 
