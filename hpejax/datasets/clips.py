@@ -11,9 +11,9 @@ from etils import epath
 
 from hpejax import formats
 from hpejax.datasets.spilling import Spill
-from hpejax.errors import reading, require, suggestion
+from hpejax.errors import UserError, reading, require, suggestion
 from hpejax.formats import Annotations, Clip
-from hpejax.formats.keypoints.annotations import MAX_PEOPLE, gather_people
+from hpejax.formats.clips import MAX_PEOPLE, gather_people
 from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.media import video
 from hpejax.formats.sizes import Sizes, parse_size
@@ -25,6 +25,7 @@ from hpejax.tracking.people import find_people, in_view
 
 
 def is_annotations(path: PathLike) -> bool:
+    """Whether this path is named as an annotation pickle."""
     return os.fspath(path).lower().endswith((".pkl", ".pickle"))
 
 
@@ -43,7 +44,7 @@ class ClipReader:
     skeleton: str | None = None
     image_size: Sizes | None = None
     expected: Skeleton | None = None
-    videos: str | None = None
+    videos: PathLike | None = None
     per_person: bool = False
     people: int = 0
     keep: Spill = dataclasses.field(default_factory=Spill)
@@ -55,7 +56,7 @@ class ClipReader:
         if size := parse_size(self.image_size):
             clips = [clip.in_pixels(size, self.keep) for clip in clips]
         clips = [self._with_video(clip, folder, clip.name) for clip in clips]
-        return [part for clip in clips for part in (_by_place(clip) if self.per_person else [clip])]
+        return [part for clip in clips for part in (_by_slot(clip) if self.per_person else [clip])]
 
     def read(self, source: PathLike, root: PathLike | None = None) -> list[Clip]:
         """The clips in a file, or in every file under a folder. `root` is the folder that `videos` mirrors."""
@@ -65,8 +66,10 @@ class ClipReader:
         if is_annotations(path):
             return self.annotated(Annotations(path), None, path.parent)
         file = formats.read_keypoints(path, skeleton=self.skeleton, image_size=self.image_size, expected=self.expected)
-        with reading(path, "clips"):
+        try:
             clips = list(self._of_poses(str(path), file) if isinstance(file, Poses) else self._of_view(str(path), file))
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from error
         clips = [dataclasses.replace(clip, keypoints=self.keep(clip.keypoints)) for clip in clips]
         folder = epath.Path(root or path.parent)
         name = os.fspath(path.relative_to(folder)).removesuffix(".gz")
@@ -87,7 +90,7 @@ class ClipReader:
     def _of_view(self, name: str, view: Detections) -> Iterator[Clip]:
         require(view.layout != "stills", "it holds unrelated images, but an action needs the frames of a video.")
         first = int(view.frames[0])
-        facts: dict[str, Any] = {
+        metadata: dict[str, Any] = {
             "image_size": view.image_size,
             "first_frame": first,
             "fps": view.fps,
@@ -95,10 +98,10 @@ class ClipReader:
         }
         if not self.per_person:
             people = gather_people(view.keypoints, view.frame - first, len(view.frames), self.people or MAX_PEOPLE)
-            yield Clip(name, people, view.skeleton, **facts)
+            yield Clip(name, people, view.skeleton, **metadata)
             return
         for number, person in enumerate(find_people(view)):
-            yield _present(Clip(name, person.keypoints[:, None], view.skeleton, person=number, **facts))
+            yield _present(Clip(name, person.keypoints[:, None], view.skeleton, person=number, **metadata))
 
     def _of_poses(self, name: str, poses: Poses) -> Iterator[Clip]:
         tracked = self.per_person and poses.person is not None
@@ -107,8 +110,11 @@ class ClipReader:
             frames = frame_range(frame)
             time = None if poses.time is None else np.interp(frames, frame, poses.time[rows])
             for view in range(poses.views):
-                parts = [] if poses.clip is None else [f"clip {poses.clip[rows[0]]}"]
-                full_name = ", ".join([name, *parts, *[f"view {view}"] * (poses.views > 1)])
+                full_name = name
+                if poses.clip is not None:
+                    full_name += f", clip {poses.clip[rows[0]]}"
+                if poses.views > 1:
+                    full_name += f", view {view}"
                 layout = "track" if tracked else "video"
                 keypoints = poses.keypoints[rows, view]
                 detections = Detections(keypoints, poses.skeleton, frames, frame, layout, poses.fps, time)
@@ -118,16 +124,17 @@ class ClipReader:
     def _with_video(self, clip: Clip, folder: epath.Path, name: str) -> Clip:
         if self.videos is None:
             return clip
-        place = epath.Path(self.videos) if self.videos else folder
+        source = epath.Path(self.videos) if self.videos else folder
         endings = ["", *video.SUFFIXES, *map(str.upper, video.SUFFIXES)]
-        paths = [place / f"{name}{ending}" for ending in endings] if place.is_dir() else [place]
+        paths = [source / f"{name}{ending}" for ending in endings] if source.is_dir() else [source]
         found = [path for path in paths if path.suffix.lower() in video.SUFFIXES and path.exists()]
         require(
             found,
             f"{clip.name}: this model needs its video, such as {paths[min(1, len(paths) - 1)]}. "
             "Put it there, or say where with `videos=` (in training, `config.data.videos`).",
         )
-        frames, needed = video.Video(found[0]), clip.first_frame + len(clip)
+        frames = video.Video(found[0])
+        needed = clip.first_frame + len(clip)
         require(len(frames) >= needed, f"{found[0]}: it has {len(frames)} frames, but its keypoints have {needed}.")
         if not clip.fps:
             time = None if frames.time is None else frames.time[clip.first_frame : needed]
@@ -163,10 +170,10 @@ def _of_person(clip: Clip, person: np.generic) -> Clip:
     return dataclasses.replace(clip, person=person.item())
 
 
-def _by_place(clip: Clip) -> list[Clip]:
-    """A pickle's people keep their places."""
-    places = [place for place in range(clip.keypoints.shape[1]) if clip.keypoints[:, place].any()]
-    return [_present(dataclasses.replace(clip, keypoints=clip.keypoints[:, [place]], person=place)) for place in places]
+def _by_slot(clip: Clip) -> list[Clip]:
+    """A pickle's people keep their slots."""
+    slots = [slot for slot in range(clip.keypoints.shape[1]) if clip.keypoints[:, slot].any()]
+    return [_present(dataclasses.replace(clip, keypoints=clip.keypoints[:, [slot]], person=slot)) for slot in slots]
 
 
 def _present(clip: Clip) -> Clip:

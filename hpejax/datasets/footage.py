@@ -32,6 +32,7 @@ class Footage:
     time: Float[np.ndarray, " T"] | None = None
 
     def time_of(self, frames: Int[np.ndarray, " N"]) -> Float[np.ndarray, " N"] | None:
+        """The seconds of these frames, if the frame rate varies."""
         return None if self.time is None else self.time[frames]
 
     def write_video(self, path: PathLike, frames: Iterable[UInt8[np.ndarray, "H W 3"]]) -> None:
@@ -41,12 +42,18 @@ class Footage:
 
 
 def open_footage(inputs: PathLike | Sequence[PathLike], fps: float | None = None) -> Footage:
-    """Photos and folders of photos, which are frames if there is an `fps`; or one video."""
+    """Opens pictures without decoding them.
+
+    Args:
+        inputs: photos and folders of photos, or one video.
+        fps: makes photos the frames of a video, and replaces a video's own timestamps.
+    """
     paths = list(map(existing, one_or_many(inputs)))
     if any(path.suffix.lower() in video.SUFFIXES and not path.is_dir() for path in paths):
-        require(len(paths) == 1, "A video must be the only `inputs=`. Run predict once for each camera.")
+        require(len(paths) == 1, "`inputs=` takes a video only on its own. Predict once for each camera.")
         clip = video.Video(paths[0])
-        rate, time = (fps, None) if fps else (clip.fps or DEFAULT_FPS, clip.time)
+        rate = fps or clip.fps or DEFAULT_FPS
+        time = None if fps else clip.time
         return Footage(len(clip), (), rate, lambda: (Image.fromarray(image) for _, image in clip.play()), time)
 
     files = []

@@ -14,12 +14,17 @@ _SLAB_BYTES = 2**28  # A process may map only so many files.
 
 
 class Spill:
-    """Call it with each array, and keep what it gives instead. The files vanish with the last of those."""
+    """Keeps arrays in memory up to a budget, and memory-maps the rest from temporary files.
+
+    A file is deleted once no array uses it.
+    """
 
     def __init__(self) -> None:
-        self._in_memory, self._slab = 0, memoryview(b"")
+        self._in_memory = 0
+        self._slab = memoryview(b"")
 
     def __call__(self, array: np.ndarray) -> np.ndarray:
+        """The array itself while the budget lasts, and then a read-only copy on the disk."""
         if self._in_memory + array.nbytes <= MAX_BYTES_IN_MEMORY or not array.nbytes:
             self._in_memory += array.nbytes
             return array

@@ -1,7 +1,6 @@
 """Class scores that another model gave to the same clips."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import scipy.special
@@ -11,13 +10,25 @@ from jaxtyping import Float
 from hpejax.errors import reading, require
 from hpejax.formats.archives import open_npz
 from hpejax.formats.pickles import load_pickle
+from hpejax.runtime.files import PathLike
+
+_SUM_TOLERANCE = 0.02  # Probabilities that were rounded or stored as float16 add up to 1 only roughly.
 
 
-def read_scores(path: str, clips: Sequence[str], classes: Sequence[str]) -> Float[np.ndarray, "N K"]:
-    """Probabilities for these clips. Scores without names must be in their order, and logits go through a softmax."""
+def read_scores(path: PathLike, clips: Sequence[str], classes: Sequence[str]) -> Float[np.ndarray, "N K"]:
+    """Reads a .pkl, .npy or .npz file of scores.
+
+    Args:
+        path: holds scores by the clips' names, or else in their order.
+        clips, classes: the names of the rows and of the columns that are wanted.
+
+    Returns:
+        Probabilities. Scores that are none go through a softmax, as logits.
+    """
     suffix = epath.Path(path).suffix.lower()
     with reading(path, "class scores"), epath.Path(path).open("rb") as file:
         require(suffix in (".npz", ".npy", ".pkl", ".pickle"), "scores are read from .pkl, .npy and .npz files.")
+        content: object
         if suffix == ".npz":
             content = _of_predict(open_npz(file), classes)
         else:
@@ -34,11 +45,11 @@ def read_scores(path: str, clips: Sequence[str], classes: Sequence[str]) -> Floa
         )
     scores[np.isnan(scores).all(axis=-1)] = 1 / len(classes)  # What `predict` gives a clip with nobody.
     require(not np.isnan(scores).any(), f"{path}: some of its scores are NaN.")
-    are_probabilities = scores.min() >= 0 and np.allclose(scores.sum(axis=-1), 1, atol=0.02)
+    are_probabilities = scores.min() >= 0 and np.allclose(scores.sum(axis=-1), 1, atol=_SUM_TOLERANCE)
     return scores if are_probabilities else scipy.special.softmax(scores, axis=-1)
 
 
-def _of_predict(arrays: Mapping[str, np.ndarray], classes: Sequence[str]) -> Any:
+def _of_predict(arrays: Mapping[str, np.ndarray], classes: Sequence[str]) -> dict[str, np.ndarray] | np.ndarray:
     scores = arrays["scores"]
     if "classes" in arrays:
         own = arrays["classes"].tolist()

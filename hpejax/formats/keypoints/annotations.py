@@ -1,113 +1,36 @@
-"""Clips of any number of people through one camera, and the annotation pickles of pyskl and MMAction2."""
+"""The annotation pickles of pyskl and MMAction2."""
 
-import dataclasses
 import functools
 import logging
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from etils import epath
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from hpejax import skeletons
 from hpejax.errors import UserError, reading, require, suggestion
+from hpejax.formats.clips import MAX_PEOPLE, Clip, Keep, gather_people
 from hpejax.formats.keypoints.naming import SkeletonHint, resolve_skeleton
 from hpejax.formats.keypoints.presence import THREE_D, clean_keypoints
-from hpejax.formats.keypoints.units import scale_to_pixels
-from hpejax.formats.media.video import Frames
 from hpejax.formats.pickles import load_pickle
-from hpejax.formats.sizes import Size
-from hpejax.formats.timing import require_affordable
 from hpejax.runtime.files import PathLike, folder_above
-from hpejax.skeletons import Skeleton
 
 _log = logging.getLogger(__name__)
 
-MAX_PEOPLE = 10  # In one frame, as in pyskl.
 EXPECTED = "An annotation pickle holds `split`, and `annotations` with `frame_dir`, `label` and `keypoint`."
 
-_MIN_BOX_SCORE = 0.5
-
-Keep = Callable[[np.ndarray], np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Clip:
-    """T frames with P places for people. An empty place is all zeros, and people may change places.
-
-    Attributes:
-        image_size: the (width, height) in which the keypoints were found.
-        first_frame: the number of its first frame in the recording.
-        person: the track's id, for a clip that follows one person.
-        time: each frame's seconds, if the frame rate varies.
-    """
-
-    name: str
-    keypoints: Float[np.ndarray, "T P J 3"]
-    skeleton: Skeleton
-    label: int | None = None
-    image_size: tuple[float, float] | None = None
-    first_frame: int = 0
-    fps: float | None = None
-    person: int | str | None = None
-    video: Frames | None = None
-    time: Float[np.ndarray, " T"] | None = None
-
-    def __len__(self) -> int:
-        return len(self.keypoints)
-
-    def cut(self, start: int, stop: int) -> "Clip":
-        time = None if self.time is None else self.time[start:stop]
-        first = self.first_frame + start
-        return dataclasses.replace(self, keypoints=self.keypoints[start:stop], first_frame=first, time=time)
-
-    def seconds_at(self, frame: int) -> float:
-        """When this frame of the recording starts. The one after the clip's last is a mean interval later."""
-        assert self.fps
-        if self.time is None:
-            return frame / self.fps
-        row = min(frame - self.first_frame, len(self) - 1)
-        return float(self.time[row]) + (frame - self.first_frame - row) / self.fps
-
-    def in_pixels(self, size: Size, keep: Keep = np.asarray) -> "Clip":
-        """For the image size that the user gave."""
-        keypoints = np.array(self.keypoints, order="C")
-        with reading(f"clip {self.name}", "keypoints"):
-            scale_to_pixels(keypoints.reshape(-1, *keypoints.shape[2:]), size)
-        return dataclasses.replace(self, keypoints=keep(keypoints), image_size=size)
-
-    def with_skeleton(self, skeleton: Skeleton, keep: Keep = np.asarray) -> "Clip":
-        same = skeleton.joints == self.skeleton.joints
-        keypoints = self.keypoints if same else keep(skeletons.map_keypoints(self.keypoints, self.skeleton, skeleton))
-        return dataclasses.replace(self, keypoints=keypoints, skeleton=skeleton)
-
-    def fault(self) -> str | None:
-        """Why no action could be told from it, if that is so."""
-        points = self.keypoints[self.keypoints[..., 2] > 0][:, :2]
-        if not len(points):
-            return "nobody is in it"
-        return "its keypoints span under 10 pixels" if np.ptp(points, axis=0).max() < 10 else None
-
-
-def gather_people(
-    keypoints: Float[np.ndarray, "M J 3"], frame: Int[np.ndarray, " M"], frames: int, most: int
-) -> Float[np.ndarray, "T P J 3"]:
-    """Detections sorted into their frames. In a crowd, the most confident ones stay."""
-    require_affordable(frames, len(frame))
-    require(not len(frame) or 0 <= frame.min() <= frame.max() < frames, f"its frames are not from 0 to {frames - 1}.")
-    order = np.lexsort([-keypoints[..., 2].sum(axis=-1), frame])
-    keypoints, frame = keypoints[order], frame[order]
-    place = np.arange(len(frame)) - np.searchsorted(frame, frame)
-    kept = place < most
-    people = np.zeros((frames, place[kept].max(initial=0) + 1, *keypoints.shape[1:]), np.float32)
-    people[frame[kept], place[kept]] = keypoints[kept]
-    return people
+_MIN_BOX_SCORE = 0.5  # As in pyskl's recipe for Kinetics.
+_MAX_CONFIDENCE = 1.5  # A larger third number is a depth.
 
 
 class Annotations:
-    """An annotation pickle: splits and annotations, a list of annotations, or a single one."""
+    """An annotation pickle: splits and annotations, a list of annotations, or a single one.
+
+    Attributes:
+        splits: the names of each split's clips.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self._path = path
@@ -134,7 +57,8 @@ class Annotations:
                 _log.info("%d clips of %s have no annotation, such as %s.", len(absent), split, min(absent))
 
         clips: dict[int, Clip] = {}
-        side_file, skeleton = functools.lru_cache(maxsize=1)(self._side_file), None
+        side_file = functools.lru_cache(maxsize=1)(self._side_file)
+        skeleton = None
         # Many clips share each of Kinetics' side files, which are too large to read twice or to keep.
         for row in sorted(range(len(entries)), key=lambda row: str(entries[row][1].get("raw_file"))):
             name, entry = entries[row]
@@ -149,27 +73,28 @@ class Annotations:
                 height, width = (0, 0) if shape is None else map(float, shape[:2])
                 size = (width, height) if width > 0 and height > 0 else None
                 label = operator.index(entry["label"]) if entry.get("label") is not None else None
-                clips[row] = Clip(name, keep(keypoints), skeleton, label, size)
+            clips[row] = Clip(name, keep(keypoints), skeleton, label, size)
         return [clips[row] for row in range(len(entries))]
 
     def _side_file(self, listed: str) -> Mapping[str, Any]:
         """Only the name counts, as the index lists the paths of the machine that wrote it."""
-        name, folder = epath.Path(listed).name, epath.Path(self._path).parent
-        places = [folder / "kpfiles" / name, *(folder_above(folder) / x / name for x in ("k400/kpfiles", "k400"))]
-        found = next((place for place in places if place.exists()), None)
+        name = epath.Path(listed).name
+        folder = epath.Path(self._path).parent
+        paths = [folder / "kpfiles" / name, *(folder_above(folder) / x / name for x in ("k400/kpfiles", "k400"))]
+        found = next((path for path in paths if path.exists()), None)
         if found is None:
-            raise UserError(f"it has no `keypoint`, as in Kinetics' index, and its side file {places[0]} is missing.")
+            raise UserError(f"it has no `keypoint`, as in Kinetics' index, and its side file {paths[0]} is missing.")
         with reading(found, "a side file of keypoints"), found.open("rb") as file:
             return load_pickle(file)
 
 
 def _completed(entry: Mapping[str, Any], name: str, side_file: Mapping[str, Any]) -> dict[str, Any]:
-    """An entry of Kinetics' index with its keypoints. As in pyskl, doubtful boxes and then empty frames are dropped."""
+    """An entry of Kinetics' index with its keypoints. As in pyskl, weak boxes and then empty frames are dropped."""
     entry = {**entry, **side_file.get(name, side_file)}
     frame = np.asarray(entry["frame_inds"], int)
-    sure = np.asarray(entry.get("box_score", np.ones(len(frame)))) >= _MIN_BOX_SCORE
-    shown, frame = np.unique(frame[sure], return_inverse=True)
-    return entry | {"keypoint": entry["keypoint"][sure], "frame_inds": frame, "total_frames": max(len(shown), 1)}
+    confident = np.asarray(entry.get("box_score", np.ones(len(frame)))) >= _MIN_BOX_SCORE
+    shown, frame = np.unique(frame[confident], return_inverse=True)
+    return entry | {"keypoint": entry["keypoint"][confident], "frame_inds": frame, "total_frames": max(len(shown), 1)}
 
 
 def _name(entry: Mapping[str, Any], index: int) -> str:
@@ -185,7 +110,7 @@ def _keypoints(entry: Mapping[str, Any], most: int) -> Float[np.ndarray, "T P J 
         return gather_people(clean_keypoints(points), frame, entry["total_frames"], most)
     require(points.ndim == 4, f"`keypoint` must have shape (people, frames, joints, 2), not {points.shape}.")
     require(points.shape[1], "it has no frames.")
-    require(points.shape[3] == 2 or not (np.nanmax(np.abs(points[..., 2]), initial=0) > 1.5), THREE_D)
+    require(points.shape[3] == 2 or not (np.nanmax(np.abs(points[..., 2]), initial=0) > _MAX_CONFIDENCE), THREE_D)
     if entry.get("keypoint_score") is not None:
         scores = np.asarray(entry["keypoint_score"], np.float32)
         require(scores.shape == points.shape[:3], f"`keypoint_score` is {scores.shape}, not {points.shape[:3]}.")
