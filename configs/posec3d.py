@@ -38,9 +38,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.synthetic_clips = 600
 
     config.volume = ConfigDict({"frames": 8, "size": 16, "test_size": 16, "sigma": 0.5, "test_samples": 10})
-    config.volume.update(stride=0, whole_image=False)  # Ablations: frames at a fixed stride; no crop round the people.
-    config.newer_keys = ("data.people", "data.twice_from", "volume.stride", "volume.whole_image", "model.dtype")
-    config.augment = ConfigDict({"least_area": 0.8})  # Of a random crop, as a share of the box round the people.
+    config.volume.update(stride=0, whole_image=False)  # Ablations: frames at a fixed stride; no crop to the people.
+    config.augment = ConfigDict({"least_area": 0.8})  # Of a random crop, as a share of the people's bounding box.
 
     # A width is a multiple of the published one. With `blocks` empty, the depth is the published one.
     config.model = ConfigDict({"backbone": "c3d", "width": 0.5, "blocks": (1, 1, 2), "dropout": 0.2})
@@ -141,7 +140,8 @@ def _kinetics400(config: ConfigDict) -> None:
     python -m hpejax.launch --config=posec3d:kinetics400 --config.data.train=k400_hrnet.pkl
     """
     _table(config, "Kinetics-400", "train", "val")
-    config.model.blocks, config.optimizer.weight_decay = (3, 4, 6), 1e-4
+    config.model.blocks = (3, 4, 6)
+    config.optimizer.weight_decay = 1e-4
 
 
 def _from_kinetics(config: ConfigDict, name: str) -> None:
@@ -175,4 +175,5 @@ def _volleyball(config: ConfigDict) -> None:
     python -m hpejax.launch --config=posec3d:volleyball --config.data.train=volleyball.pkl
     """
     _table(config, "Volleyball", "train", "test")
-    config.flips, config.data.people = False, 13  # Each class has a twin for the other side of the net.
+    config.flips = False  # Each class has a twin for the other side of the net.
+    config.data.people = 13

@@ -10,7 +10,9 @@ from benchmarks.running import train
 
 
 def _folds(files: Path, folder: Path, count: int) -> None:
-    clips, skeleton, rows = f"{files}/{files.name}.pkl", f"{files}/meta.json", []
+    clips = f"{files}/{files.name}.pkl"
+    skeleton = f"{files}/meta.json"
+    rows = []
     for fold in range(1, count + 1):
         keys = {"train": clips, "skeleton": skeleton, "train_split": f"train{fold}", "eval_split": f"test{fold}"}
         run = train(folder / f"fold {fold}", "posec3d", **{f"data.{key}": value for key, value in keys.items()})

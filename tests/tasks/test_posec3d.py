@@ -5,6 +5,7 @@ import dataclasses
 import json
 import pickle
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -14,8 +15,9 @@ from hpejax import datasets, methods, store, synthetic, training
 from hpejax.config import load_config
 from hpejax.datasets import stacked
 from hpejax.errors import UserError
+from hpejax.formats.media import video as videos
 from hpejax.structures import Poses
-from hpejax.tasks.posec3d.networks import Stream
+from hpejax.tasks.posec3d.networks import Stream, make_spec
 from hpejax.tasks.posec3d.sampling import Sampler
 from hpejax.tasks.posec3d.volumes import Volumes
 
@@ -79,16 +81,16 @@ def test_the_other_backbones_learn(tmp_path, backbone, stream):
 
 def test_pickles_folders_and_arrays_get_the_same_scores(commands, run, model, clips, tmp_path):
     direct = np.asarray(model(np.stack([clip.keypoints for clip in clips])))
-    truth = np.array([clip.label for clip in clips])
+    ground_truth = np.array([clip.label for clip in clips])
     for clip in clips:
         save_track(tmp_path / "classes" / CLASSES[clip.label] / f"{clip.name}.npz", clip.keypoints)
     scores = json.loads(commands.succeed("evaluate", f"--model={run}", f"--data={tmp_path}/classes")[0])
-    assert scores["top1"] == pytest.approx(100 * np.mean(direct.argmax(axis=-1) == truth))
+    assert scores["top1"] == pytest.approx(100 * np.mean(direct.argmax(axis=-1) == ground_truth))
 
     path = save_pickle(tmp_path / "all.pkl", [annotation(clip) for clip in clips])
     model.predict([path], tmp_path / "b.npz", split="b", skeleton="h36m17")
     np.testing.assert_allclose(np.load(tmp_path / "b.npz")["scores"], direct[24:], atol=0.05)
-    with pytest.raises(UserError, match="choose one of its splits with `split=: a, b"):
+    with pytest.raises(UserError, match="choose one of its splits with `split=`: a, b"):
         model.evaluate(path, skeleton="h36m17")
     assert model.evaluate(path, split="a", skeleton="h36m17", drop=1.0).scores["top1"] > 50
 
@@ -100,14 +102,65 @@ def test_scores_do_not_depend_on_the_order_of_people_or_on_empty_places(model, c
 
 def test_a_long_recording_gets_a_timeline(commands, run, model, clips, tmp_path):
     sure = [clip for clip in clips if model(clip.keypoints)[clip.label] > 0.5]
-    first, last = sure[0], next(clip for clip in sure if clip.label != sure[0].label)
+    first = sure[0]
+    last = next(clip for clip in sure if clip.label != sure[0].label)
     parts = [first.keypoints] * 3 + [0 * first.keypoints] * 3 + [last.keypoints] * 3
     path = save_track(tmp_path / "long.npz", np.concatenate(parts))
     commands.succeed("predict", f"--model={run}", f"--input={path}", f"--output={tmp_path}/out.json", "--fps=8")
     timeline = json.loads((tmp_path / "out.json").read_text())[0]["timeline"]
     labels = [part["label"] for part in timeline for _ in range(part["start_frame"], part["end_frame"])]
-    assert (len(labels), timeline[-1]["end_time"]) == (216, 27)
+    assert len(labels) == 216
+    assert timeline[-1]["end_time"] == 27
     assert [labels[frame] for frame in (0, 108, 215)] == [CLASSES[first.label], None, CLASSES[last.label]]
+
+
+def uneven_times(count):
+    """Frames whose interval triples halfway, as a phone's does when the light fails."""
+    return np.cumsum([0, *np.where(np.arange(1, count) < count // 2, 0.05, 0.15)])
+
+
+def assert_timeline_has_times(path, time):
+    timeline = json.loads(path.read_text())[0]["timeline"]
+    assert len(timeline) > 1
+    edges = np.append(time, time[-1] + np.diff(time).mean())
+    for end in ("start", "end"):
+        frames = [part[f"{end}_frame"] for part in timeline]
+        np.testing.assert_allclose([part[f"{end}_time"] for part in timeline], edges[frames], atol=2e-3)
+
+
+@pytest.fixture
+def interrupted(clips):
+    """Somebody who leaves and comes back, so that any model's timeline has several segments."""
+    return np.concatenate([clips[0].keypoints, 0 * clips[0].keypoints, clips[1].keypoints])
+
+
+def test_a_timeline_has_the_times_of_a_poses_file(model, interrupted, tmp_path):
+    time = uneven_times(len(interrupted))
+    poses = Poses(interrupted, synthetic.SKELETON, frame=np.arange(len(time)), fps=1 / np.diff(time).mean(), time=time)
+    poses.save(tmp_path / "phone.npz")
+    model.predict(tmp_path / "phone.npz", tmp_path / "out.json", window=12)
+    assert_timeline_has_times(tmp_path / "out.json", time)
+    (steady,) = model.recognize(tmp_path / "phone.npz", fps=8.0)
+    assert steady.clip.seconds_at(16) == 2
+
+
+def test_a_timeline_has_the_times_of_the_video(interrupted, tmp_path):
+    pytest.importorskip("av")
+    time = uneven_times(len(interrupted))
+    videos.write_video(tmp_path / "phone.mp4", np.zeros((len(time), 180, 320, 3), np.uint8), len(time), 10, time)
+    config = load_config("posec3d:rgbpose", TINY_RGB | {"streams": "rgb", "data.synthetic_clips": 6})
+    model = methods.make_predictor(methods.make_task(config).initialize(jax.random.key(0)))
+    model.predict(save_track(tmp_path / "phone.npz", interrupted), tmp_path / "out.json", window=12)
+    assert_timeline_has_times(tmp_path / "out.json", time)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("volume.frames", 0), ("volume.stride", -1), ("model.dropout", 1.0), ("model.backbone", "x"), ("rgb.width", 0.0)],
+)
+def test_a_bad_config_key_is_named(key, value):
+    with pytest.raises(UserError, match=f"`config.{key}`"):
+        make_spec(load_config("posec3d", {key: value}), synthetic.SKELETON, CLASSES)
 
 
 @pytest.mark.parametrize("tracked", [True, False])
@@ -145,7 +198,8 @@ def test_a_detectors_file_is_mapped_by_joint_name(model, data):
 )
 def test_a_bad_clip_is_named_before_training(clips, tmp_path, changes, cause):
     entries = [annotation(clip, **changes if clip is clips[5] else {}) for clip in clips]
-    config = load_config("posec3d", {"data.train": save_pickle(tmp_path / "a.pkl", entries), "data.train_split": "a"})
+    path = save_pickle(tmp_path / "a.pkl", entries)
+    config = load_config("posec3d", {"data.train": path, "data.train_split": "a", "data.skeleton": "h36m17"})
     with pytest.raises(UserError, match=f"synthetic 5.*{cause}"):
         methods.make_task(config)
 
@@ -155,7 +209,7 @@ def test_real_pickles_are_read_as_they_are(data):
     config = load_config("posec3d:smoke", sbu | {"data.train_split": "train1", "steps": None, "epochs": 16})
     task = methods.make_task(config)
     assert task.schedule == {"joints": 227}
-    assert task.initialize(jax.random.key(0)).spec["classes"][2] == "kicking"
+    assert task.initialize(jax.random.key(0)).spec.classes[2] == "kicking"
     with pytest.raises(UserError, match="no `keypoint`"):
         methods.make_task(load_config("posec3d", {"data.train": f"{data}/actions/mmaction2_k400_index_sample.pkl"}))
 
@@ -167,7 +221,7 @@ def test_fine_tuning_keeps_the_backbone_and_only_the_same_classes_head(run, clip
     for overrides, classes in (({"data.synthetic_clips": 6}, 6), ({"data.train": str(tmp_path)}, 2)):
         task = methods.make_task(load_config("posec3d", {"init_from": str(run)} | overrides))
         params = task.initialize(jax.random.key(0)).variables["joints"]["params"]
-        jax.tree.map(np.testing.assert_array_equal, params["backbone"], stored["backbone"])
+        chex.assert_trees_all_equal(params["backbone"], stored["backbone"])
         assert np.array_equal(params["fc_cls"]["bias"], stored["fc_cls"]["bias"] if classes == 6 else [0, 0])
 
 
@@ -211,10 +265,8 @@ def test_rgbpose_starts_as_its_two_single_paths_and_each_lateral_acts(tmp_path, 
     rgb, pose = logits(
         joined, "rgbpose", np.concatenate([video, video, 0 * video]), np.concatenate([maps, 0 * maps, maps])
     )
-    assert (not np.allclose(rgb[0], rgb[1], rtol=1e-5), not np.allclose(pose[0], pose[2], rtol=1e-5)) == (
-        from_pose,
-        to_pose,
-    )
+    assert np.allclose(rgb[0], rgb[1], rtol=1e-5) != from_pose
+    assert np.allclose(pose[0], pose[2], rtol=1e-5) != to_pose
 
 
 @pytest.mark.trains
@@ -227,8 +279,10 @@ def test_rgbpose_learns_from_video_files(write_video, clips, tmp_path, check_exp
     assert train(tmp_path / "run", "rgbpose", TINY_RGB | settings)["train_top1"] > 90
     log = [json.loads(line) for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
     assert all(log[-1][head] < 0.85 * log[0][head] for head in ("rgb", "joints"))
-    model, pair = hpejax.load(tmp_path / "run"), [clips[0], clips[2]]
-    keypoints, video = [clip.keypoints for clip in pair], np.stack([clip.video.read(np.arange(24)) for clip in pair])
+    model = hpejax.load(tmp_path / "run")
+    pair = [clips[0], clips[2]]
+    keypoints = [clip.keypoints for clip in pair]
+    video = np.stack([clip.video.read(np.arange(24)) for clip in pair])
     np.testing.assert_allclose(model(np.stack(keypoints), video=video), model.stream_scores(pair)["rgbpose"], atol=0.02)
     check_export(model.signature(people=1), keypoints, video)
     path.with_suffix(".mp4").unlink()

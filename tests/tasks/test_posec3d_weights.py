@@ -42,8 +42,8 @@ def weight(name, shape):
     if len(shape) > 1:
         return noise(name, shape) * math.sqrt(6 / math.prod(shape[1:]))
     rules = {"running_var": (1, 0.5), "conv3.bn.weight": (0.3, 0.1), ".weight": (1, 0.2), "": (0, 0.1)}
-    center, spread = next(rule for ending, rule in rules.items() if name.endswith(ending))
-    return center + spread * noise(name, shape)
+    center, amplitude = next(rule for ending, rule in rules.items() if name.endswith(ending))
+    return center + amplitude * noise(name, shape)
 
 
 def assert_logits_match(module, variables, reference, name):
@@ -78,7 +78,7 @@ def test_convert_stores_a_model_and_never_writes_over_one(commands, reference, t
 def test_weights_for_another_config_are_refused(reference):
     pytest.importorskip("torch")
     legacy = str(reference / "x3d_shallow_synthetic_legacy.pth")
-    assert importer.import_weights(load_config("posec3d:paper"), [legacy]).spec["model"]["backbone"] == "x3d"
+    assert importer.import_weights(load_config("posec3d:paper"), [legacy]).spec.model.backbone == "x3d"
     with pytest.raises(UserError, match=r"does not fit.*:paper"):
         importer.import_weights(load_config("posec3d:smoke"), [legacy])
     with pytest.raises(UserError, match="streams=limbs"):

@@ -15,7 +15,9 @@ EVALUATE_OPTIONS = (
     Option("drop", float, "Test robustness: remove one arm or leg keypoint from each frame with this probability."),
     Option("keep_empty", bool, "Score clips with nobody in them too, which are otherwise refused."),
     Option("scores", list, "Other models' score files, to fuse with this one's: .pkl, .npy or .npz."),
-    Option("weights", list, "For that fusion: one for each stream, then one for each file. By default all alike."),
+    Option(
+        "weights", list, "Weights for fusing scores: one for each stream, then one for each file. By default equal."
+    ),
 )
 PREDICT_OPTIONS = (
     *_READING,
@@ -25,5 +27,5 @@ PREDICT_OPTIONS = (
 )
 EXPORT_OPTIONS = (
     Option("frames", int, "The frames of a clip. By default those of a training clip."),
-    Option("people", int, "The places for people in a frame. 2 by default."),
+    Option("people", int, "The number of people in a frame. 2 by default."),
 )

@@ -1,4 +1,4 @@
-"""Labelled clips, checked before any training or scoring starts."""
+"""LabelledClips clips, checked before any training or scoring starts."""
 
 import dataclasses
 import functools
@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Int
 from ml_collections import ConfigDict
 
 from hpejax import datasets, skeletons, synthetic
 from hpejax.datasets import ClipReader
 from hpejax.datasets.spilling import Spill
+from hpejax.datasets.splits import held_out
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
 from hpejax.formats.keypoints.naming import require_skeleton_used
@@ -20,7 +22,8 @@ from hpejax.skeletons import Skeleton
 
 _log = logging.getLogger(__name__)
 
-_TRAIN_SEED, _EVAL_SEED = 0, 1
+_TRAIN_SEED = 0
+_EVAL_SEED = 1
 _MAX_CLASSES = 100_000
 
 # The published limb networks take COCO's limbs in this order.
@@ -30,23 +33,26 @@ _COCO_LIMBS = (
 )  # fmt: skip
 
 
-class Labelled(NamedTuple):
+class LabelledClips(NamedTuple):
+    """Clips, and the name of each label."""
+
     clips: list[Clip]
     classes: list[str]
 
 
-class Split(NamedTuple):
-    """The split asked for, the flag that asks, and the names that are taken without asking."""
+class SplitChoice(NamedTuple):
+    """The split asked for, the parameter that names it, and the splits to look for if none is asked for."""
 
     name: str | None
-    flag: str
-    usual: Sequence[str]
+    parameter: str
+    defaults: Sequence[str]
 
     def of(self, annotations: Annotations, path: str) -> str | None:
-        found = self.name or next((name for name in self.usual if name in annotations.splits), None)
+        """The split to take from this pickle, or None for all its clips."""
+        found = self.name or next((name for name in self.defaults if name in annotations.splits), None)
         require(
             found or len(annotations.splits) < 2,
-            f"{path}: choose one of its splits with {self.flag}: {', '.join(annotations.splits)}.",
+            f"{path}: choose one of its splits with {self.parameter}: {', '.join(annotations.splits)}.",
         )
         if found and not self.name:
             _log.info("Taking the split %s of %s.", found, path)
@@ -54,6 +60,7 @@ class Split(NamedTuple):
 
 
 def with_published_limbs(skeleton: Skeleton) -> Skeleton:
+    """COCO's skeleton with its limbs in pyskl's order; any other as it is."""
     return dataclasses.replace(skeleton, limbs=_COCO_LIMBS) if skeleton == skeletons.load("coco17") else skeleton
 
 
@@ -66,12 +73,12 @@ def class_names(config: ConfigDict) -> list[str] | None:
     return datasets.read_class_names(config.skeleton) if config.skeleton.lower().endswith(".json") else None
 
 
-def read_labelled(path: str, reader: ClipReader, split: Split, classes: Sequence[str] | None) -> Labelled:
+def read_labelled(path: str, reader: ClipReader, split: SplitChoice, classes: Sequence[str] | None) -> LabelledClips:
     """An annotation pickle or a folder of classes. Without `classes`, its labels' numbers or its folders name them."""
     source = existing(path)
     if source.is_dir():
-        require(not split.name, f"{path}: a folder has no splits, so leave out {split.flag}.")
-        return Labelled(*reader.classes(source, classes))
+        require(not split.name, f"{path}: a folder has no splits, so leave out {split.parameter}.")
+        return LabelledClips(*reader.classes(source, classes))
     require(
         datasets.is_annotations(path), f"{path}: give an annotation pickle, or a folder with a folder for each class."
     )
@@ -84,10 +91,11 @@ def read_labelled(path: str, reader: ClipReader, split: Split, classes: Sequence
             0 <= (clip.label or 0) < limit,
             f"{path}, clip {clip.name}: its label {clip.label} is not from 0 to {limit - 1}.",
         )
-    return Labelled(clips, list(classes or map(str, range(labels(clips).max() + 1))))
+    return LabelledClips(clips, list(classes or map(str, range(labels(clips).max() + 1))))
 
 
-def labels(clips: Sequence[Clip]) -> np.ndarray:
+def labels(clips: Sequence[Clip]) -> Int[np.ndarray, " N"]:
+    """Each clip's ground-truth class."""
     return np.array([clip.label for clip in clips], np.int32)
 
 
@@ -99,26 +107,28 @@ def for_model(clips: Sequence[Clip], skeleton: Skeleton) -> list[Clip]:
     return [clip.with_skeleton(skeleton, keep) for clip in clips]
 
 
-def refuse_empty(clips: Sequence[Clip], source: str, flag: str) -> None:
+def refuse_empty(clips: Sequence[Clip], source: str, parameter: str) -> None:
+    """Names the clips that show no action, and the `parameter` that would accept them."""
     faults = [f"{clip.name} ({fault})" for clip in clips if (fault := clip.fault())]
     more = f" and {len(faults) - 3} more" if len(faults) > 3 else ""
-    require(not faults, f"{source}: bad clips: {', '.join(faults[:3])}{more}. Mend or remove them, or give {flag}.")
+    require(not faults, f"{source}: bad clips: {', '.join(faults[:3])}{more}. Fix or remove them, or give {parameter}.")
 
 
-def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[Labelled, list[Clip]]:
+def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[LabelledClips, list[Clip]]:
     """The clips that a config names, with `skeleton`'s joints if one is given. There may be none to test on."""
     require(config.people >= 0, f"`config.data.people` must be positive, not {config.people}.")
     videos = config.videos if video else None
     reader = ClipReader(config.skeleton, config.image_size, skeleton, videos, people=config.people)
     if config.train:
-        split = Split(config.train_split, "`config.data.train_split`", ["train"])
+        split = SplitChoice(config.train_split, "`config.data.train_split`", ["train"])
         train, classes = read_labelled(config.train, reader, split, class_names(config))
         require(len(set(labels(train))) > 1, f"{config.train}: training needs clips of two classes or more.")
         require_skeleton_used(config.skeleton, (clip.skeleton for clip in train), config.train)
     else:
         _log.info("No `config.data.train`: training on built-in synthetic actions, seen by a simulated detector.")
         require(config.synthetic_clips >= len(synthetic.ACTIONS), "`config.data.synthetic_clips` must be 6 or more.")
-        train, classes = datasets.synthetic_clips(config.synthetic_clips, seed=_TRAIN_SEED), list(synthetic.ACTIONS)
+        train = datasets.synthetic_clips(config.synthetic_clips, seed=_TRAIN_SEED)
+        classes = list(synthetic.ACTIONS)
     found = dict.fromkeys(clip.skeleton for clip in train)
     skeleton = skeleton or with_published_limbs(functools.reduce(Skeleton.joined, found))
 
@@ -126,17 +136,21 @@ def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[La
     test_path = config.eval or (config.train if config.eval_split else "")
     require(0 <= config.holdout < 1, "`config.data.holdout` must be at least 0 and under 1.")
     if config.holdout:
-        require(not test_path, "`config.data.holdout` takes the place of data.eval and data.eval_split. Give only one.")
-        train, test = _held_out(train, config.holdout)
+        require(
+            not test_path,
+            "`config.data.holdout` replaces `config.data.eval` and `config.data.eval_split`. Give only one.",
+        )
+        train, test = _train_and_test(train, config.holdout)
     elif test_path:
-        split = Split(config.eval_split, "`config.data.eval_split`", ["val", "test"])
+        split = SplitChoice(config.eval_split, "`config.data.eval_split`", ["val", "test"])
         test = read_labelled(test_path, dataclasses.replace(reader, expected=skeleton), split, classes).clips
         if test_path == config.train and (shared := {clip.name for clip in test} & {clip.name for clip in train}):
             _log.warning("%d of the %d clips that are scored are training clips too.", len(shared), len(test))
     elif not config.train:
-        test = datasets.synthetic_clips(max(config.synthetic_clips // 4, 6), seed=_EVAL_SEED)
+        test = datasets.synthetic_clips(max(config.synthetic_clips // 4, len(synthetic.ACTIONS)), seed=_EVAL_SEED)
 
-    train, test = for_model(train, skeleton), for_model(test, skeleton)
+    train = for_model(train, skeleton)
+    test = for_model(test, skeleton)
     if not config.keep_empty:
         refuse_empty(train, config.train, "`config.data.keep_empty`")
         refuse_empty(test, test_path or config.train, "`config.data.keep_empty`")
@@ -147,13 +161,11 @@ def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[La
         len(test),
         len(skeleton),
     )
-    return Labelled(train, classes), test
+    return LabelledClips(train, classes), test
 
 
-def _held_out(clips: list[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
+def _train_and_test(clips: list[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
     """The last clips of each class are held out, as neighbouring clips often show the same person."""
-    label, held = labels(clips), set()
-    for rows in (np.flatnonzero(label == value) for value in np.unique(label)):
-        held |= set(rows[max(len(rows) - round(share * len(rows)), 1) :].tolist())
-    require(held, f"`config.data.holdout={share}` leaves no clip to score. Raise it.")
-    return [clip for row, clip in enumerate(clips) if row not in held], [clips[row] for row in sorted(held)]
+    held = held_out(np.arange(len(clips)), share, strata=labels(clips))
+    require(held.any(), f"`config.data.holdout={share}` leaves no clip to score. Raise it.")
+    return [clips[row] for row in np.flatnonzero(~held)], [clips[row] for row in np.flatnonzero(held)]

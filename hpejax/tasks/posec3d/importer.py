@@ -1,11 +1,11 @@
 """The checkpoints of pyskl and MMAction2 as stored models."""
 
 import collections
+import dataclasses
 import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,16 +14,15 @@ from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
 from hpejax import skeletons
-from hpejax.errors import reading, require
+from hpejax.errors import require
 from hpejax.formats.weights.pytorch import read_state_dict
 from hpejax.store import Model
 from hpejax.tasks.posec3d import data
-from hpejax.tasks.posec3d.networks import Stream, make_spec, streams_of
+from hpejax.tasks.posec3d.networks import Stream, make_spec, networks_of, streams_of
+from hpejax.tasks.posec3d.spec import PoseConv3DSpec, PoseNetworkSpec
 
 _log = logging.getLogger(__name__)
 
-# A checkpoint does not say how long its training clips were. These are about NTU's median and its longest.
-_CLIP_LENGTHS: dict[str, Any] = {"clip_frames": 80, "longest_clip": 300, "fps": None, "test_split": ""}
 _LEAVES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 _RENAMED = {
     "fc_cls": "cls_head.fc_cls",
@@ -42,7 +41,8 @@ _WHICH_CONFIG = (
 )
 
 
-def import_weights(config: ConfigDict, paths: Sequence[str]) -> Model:
+def import_weights(config: ConfigDict, paths: Sequence[str]) -> Model[PoseConv3DSpec]:
+    """The model of these checkpoint files, one for each of the config's streams."""
     streams = streams_of(config)
     require(
         len(paths) == len(streams),
@@ -58,7 +58,7 @@ def import_weights(config: ConfigDict, paths: Sequence[str]) -> Model:
     return from_state_dicts(config, {path: read_state_dict(path) for path in paths})
 
 
-def from_state_dicts(config: ConfigDict, files: Mapping[str, Mapping[str, np.ndarray]]) -> Model:
+def from_state_dicts(config: ConfigDict, files: Mapping[str, Mapping[str, np.ndarray]]) -> Model[PoseConv3DSpec]:
     """The model whose streams have these files' tensors. Their names and shapes tell the backbone and its depth."""
     streams = streams_of(config)
     require(len(files) == len(streams), "Give each stream `weights=` of its own.")
@@ -69,44 +69,55 @@ def from_state_dicts(config: ConfigDict, files: Mapping[str, Mapping[str, np.nda
     require(len(classes) == heads[0], f"{first}: it has {heads[0]} classes, but {len(classes)} are named.")
 
     skeleton = data.with_published_limbs(skeletons.load(config.data.skeleton or "coco17"))
-    spec, variables = make_spec(config, skeleton, classes) | _CLIP_LENGTHS, {}
+    pose, rgb = networks_of(config)
     for stream, tensors in zip(streams, files.values(), strict=True):
         if stream in ("joints", "limbs"):
-            spec["model"] |= _architecture(list(tensors))
+            pose = _with_architecture(pose, list(tensors))
+    spec = make_spec(config, skeleton, classes, networks=(pose, rgb))
+    variables = {}
     for stream, (path, tensors) in zip(streams, files.items(), strict=True):
         layout = jax.eval_shape(Stream.from_spec(spec, stream).init, jax.random.key(0))
-        with reading(path, "a checkpoint"):
-            variables[stream] = _filled(layout, tensors)
-    volume = spec["volume"]
+        variables[stream] = _filled(layout, tensors, path)
+    volume = spec.volume
     _log.info(
         "%s: %d classes, from %d frames of %d pixels.",
         ", ".join(streams),
         len(classes),
-        volume["frames"],
-        volume["test_size"],
+        volume.frames,
+        volume.test_size,
     )
     return Model("posec3d", spec, variables)
 
 
-def _architecture(names: Sequence[str]) -> dict[str, Any]:
-    plain = "backbone.conv1a.conv.weight" in names
-    pattern = re.compile(
-        r"backbone\.conv(\d)[a-z]\.conv\.weight" if plain else r"backbone\.layer(\d)\.\d+\.conv1\.conv\.weight"
-    )
-    blocks = collections.Counter(match[1] for match in map(pattern.fullmatch, names) if match)
-    backbone = "c3d" if plain else "x3d" if "backbone.conv1_s.conv.weight" in names else "slowonly"
-    return {"backbone": backbone, "blocks": [blocks[layer] for layer in sorted(blocks)]}
+def _with_architecture(network: PoseNetworkSpec, names: Sequence[str]) -> PoseNetworkSpec:
+    """With the backbone and the depth that these tensors' names tell."""
+    block = r"backbone\.layer(\d)\.\d+\.conv1\.conv\.weight"
+    if "backbone.conv1a.conv.weight" in names:
+        network = dataclasses.replace(network, backbone="c3d")
+        block = r"backbone\.conv(\d)[a-z]\.conv\.weight"
+    elif "backbone.conv1_s.conv.weight" in names:
+        network = dataclasses.replace(network, backbone="x3d")
+    else:
+        network = dataclasses.replace(network, backbone="slowonly")
+    blocks = collections.Counter(match[1] for name in names if (match := re.fullmatch(block, name)))
+    return dataclasses.replace(network, blocks=tuple(blocks[layer] for layer in sorted(blocks)))
 
 
-def _filled(layout: PyTree, tensors: Mapping[str, np.ndarray]) -> PyTree:
-    unused, filled = {name for name in tensors if not name.endswith("num_batches_tracked")}, {}
+def _filled(layout: PyTree, tensors: Mapping[str, np.ndarray], source: str) -> PyTree:
+    """Variables of this layout. Every tensor must be used."""
+    unused = {name for name in tensors if not name.endswith("num_batches_tracked")}
+    filled = {}
     for path, expected in traverse_util.flatten_dict(layout).items():
         _, top, *modules, leaf = path
-        name = ".".join([_RENAMED.get(top, top), *modules, *["conv"] * (expected.ndim == 5), _LEAVES[leaf]])
-        require(name in unused, f"it has no {name}, which the config's network needs. {_WHICH_CONFIG}")
+        if expected.ndim == 5:
+            modules.append("conv")
+        name = ".".join([_RENAMED.get(top, top), *modules, _LEAVES[leaf]])
+        require(name in unused, f"{source}: it has no {name}, which the config's network needs. {_WHICH_CONFIG}")
         unused.remove(name)
         tensor = tensors[name]
         filled[path] = np.moveaxis(tensor, (0, 1), (-1, -2)) if tensor.ndim > 1 else tensor
-        require(filled[path].shape == expected.shape, f"its {name} does not fit the config's network. {_WHICH_CONFIG}")
-    require(not unused, f"the config's network has no place for its {min(unused, default='')}. {_WHICH_CONFIG}")
+        fits = filled[path].shape == expected.shape
+        require(fits, f"{source}: its {name} does not fit the config's network. {_WHICH_CONFIG}")
+    extra = min(unused, default="")
+    require(not unused, f"{source}: the config's network has no layer for its {extra}. {_WHICH_CONFIG}")
     return traverse_util.unflatten_dict(filled)

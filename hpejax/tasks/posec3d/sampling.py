@@ -13,13 +13,14 @@ from PIL import Image
 
 from hpejax import ops
 from hpejax.formats import Clip
+from hpejax.structures import Boxes
 
 TEST_SEED = 255  # pyskl's, so that converted weights are tested on the same frames.
 RGB_PIXELS = 4  # Along the side of a heatmap's pixel.
 
 
 class Samples(NamedTuple):
-    """C samples of T frames from one clip. `video` shows the box round all of them."""
+    """C samples of T frames from one clip. `video` shows the bounding box of all of them."""
 
     keypoints: Float[Any, "*batch C T P J 3"]
     image_size: Float[Any, "*batch 2"]
@@ -48,6 +49,7 @@ def strided_frames(count: int, frames: int, stride: int, shares: Float[np.ndarra
 
 
 def frames_for_testing(count: int, frames: int, samples: int, stride: int = 0) -> Int[np.ndarray, "C T"]:
+    """The frames of each of `samples` samples of a clip of `count` frames. They are the same on every call."""
     if stride:
         return strided_frames(count, frames, stride, (np.arange(samples) + 0.5) / samples)
     random = np.random.RandomState(TEST_SEED)
@@ -57,7 +59,7 @@ def frames_for_testing(count: int, frames: int, samples: int, stride: int = 0) -
 
 @dataclasses.dataclass(frozen=True)
 class Sampler:
-    """Takes `frames` of keypoints for `people` places, and `video_frames` of `video_size` pixels if not 0.
+    """Takes `frames` of keypoints of up to `people`, and `video_frames` of `video_size` pixels if not 0.
 
     With a `stride`, the frames are that far apart. Otherwise they span the clip.
     """
@@ -69,12 +71,15 @@ class Sampler:
     stride: int = 0
 
     def for_training(self, clip: Clip, seed: int) -> Samples:
-        random, counts = np.random.RandomState(seed), filter(None, (self.frames, self.video_frames))
+        """One sample at random."""
+        random = np.random.RandomState(seed)
+        counts = filter(None, (self.frames, self.video_frames))
         if self.stride:
             return self._take(clip, strided_frames(len(clip), self.frames, self.stride, random.rand(1)))
         return self._take(clip, *(uniform_frames(len(clip), frames, random)[None] for frames in counts))
 
     def for_testing(self, clip: Clip, samples: int) -> Samples:
+        """So many samples, at the frames of `frames_for_testing`."""
         counts = filter(None, (self.frames, self.video_frames))
         return self._take(clip, *(frames_for_testing(len(clip), frames, samples, self.stride) for frames in counts))
 
@@ -105,18 +110,18 @@ class Sampler:
         images = clip.video.read(clip.first_frame + video_frames.ravel())
         video_size = np.array(images.shape[2:0:-1], np.float32)
         image_size = np.array(clip.image_size or video_size, np.float32)
-        box = np.asarray(ops.subject_box(jnp.reshape(keypoints, (-1, 3)), jnp.asarray(image_size)))
+        corners = np.asarray(ops.subject_box(jnp.reshape(keypoints, (-1, 3)), jnp.asarray(image_size)))
         # Videos are often stored smaller than those in which the keypoints were found.
-        box = box * np.tile(video_size / image_size, 2)
+        box = Boxes(corners * np.tile(video_size / image_size, 2))
         video = np.stack([_cut(image, box, self.video_size) for image in images])
         return Samples(keypoints, image_size, video.reshape(*video_frames.shape, *video.shape[1:]))
 
 
-def _cut(image: UInt8[np.ndarray, "H W 3"], box: Float[np.ndarray, "4"], size: int) -> UInt8[np.ndarray, "S S 3"]:
+def _cut(image: UInt8[np.ndarray, "H W 3"], box: Boxes, size: int) -> UInt8[np.ndarray, "S S 3"]:
     """Black where the box leaves the image. A box can be far larger than that, so the padding is added last."""
-    scale = size / (box[2:] - box[:2])
-    inside = np.clip(box, 0, np.tile(image.shape[1::-1], 2))
-    left, top, right, bottom = np.round((inside - np.tile(box[:2], 2)) * np.tile(scale, 2)).astype(int).tolist()
+    scale = size / box.size
+    inside = np.clip(box.corners, 0, np.tile(image.shape[1::-1], 2))
+    left, top, right, bottom = np.round((inside - np.tile(box.corners[:2], 2)) * np.tile(scale, 2)).astype(int).tolist()
     canvas = Image.new("RGB", (size, size))
     if right > left and bottom > top:
         part = Image.fromarray(image).resize((right - left, bottom - top), Image.Resampling.BILINEAR, tuple(inside))
@@ -125,9 +130,11 @@ def _cut(image: UInt8[np.ndarray, "H W 3"], box: Float[np.ndarray, "4"], size: i
 
 
 def _cut_on_device(images: Float[Array, "C T H W 3"], box: Float[Array, "4"], size: int) -> Float[Array, "C T S S 3"]:
-    scale, shape = size / (box[2:] - box[:2]), (*images.shape[:2], size, size, 3)
+    scale = size / (box[2:] - box[:2])
+    shape = (*images.shape[:2], size, size, 3)
     return jax.image.scale_and_translate(images, shape, (3, 2), scale, -scale * box[:2], "linear")
 
 
 def most_people(clips: Sequence[Clip]) -> int:
+    """In any frame of these clips."""
     return max(clip.keypoints.shape[1] for clip in clips)

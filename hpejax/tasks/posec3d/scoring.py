@@ -28,31 +28,33 @@ def report(
     weights: Sequence[float] | None = None,
 ) -> Report:
     """Percentages of the streams together, and each one's top-1. The baseline always names the commonest class."""
-    truth, fused = labels(clips), np.average(list(scores.values()), axis=0, weights=weights)
+    ground_truth = labels(clips)
+    fused = np.average(list(scores.values()), axis=0, weights=weights)
     confusion = np.zeros((len(classes), len(classes)), int)
-    np.add.at(confusion, (truth, fused.argmax(axis=-1)), 1)
+    np.add.at(confusion, (ground_truth, fused.argmax(axis=-1)), 1)
     counts = confusion.sum(axis=1)
     shares = {
-        "top1": confusion.trace() / len(truth),
-        "top5": np.mean(np.any(np.argsort(-fused, kind="stable")[:, :5] == truth[:, None], axis=-1)),
+        "top1": confusion.trace() / len(ground_truth),
+        "top5": np.mean(np.any(np.argsort(-fused, kind="stable")[:, :5] == ground_truth[:, None], axis=-1)),
         "mean_class_accuracy": np.mean(confusion.diagonal()[counts > 0] / counts[counts > 0]),
-        "baseline_top1": counts.max() / len(truth),
+        "baseline_top1": counts.max() / len(ground_truth),
         "baseline_mean_class_accuracy": 1 / np.count_nonzero(counts),
     }
     if len(scores) > 1:
-        shares |= {f"{name}_top1": np.mean(own.argmax(axis=-1) == truth) for name, own in scores.items()}
+        shares |= {f"{name}_top1": np.mean(own.argmax(axis=-1) == ground_truth) for name, own in scores.items()}
     return Report(
-        {key: 100 * float(share) for key, share in shares.items()} | {"clips_scored": len(truth)},
+        {key: 100 * float(share) for key, share in shares.items()} | {"clips_scored": len(ground_truth)},
         {
             "confusion": lambda: viz.confusion_matrix(confusion, classes),
-            "volume": lambda: _volume_picture(clips[0], classes[truth[0]], streams),
+            "volume": lambda: _volume_picture(clips[0], classes[ground_truth[0]], streams),
         },
     )
 
 
 def fusion_weights(given: Sequence[float | str], names: Sequence[str]) -> list[float]:
+    """A checked weight for each of these names; equal ones if none is given."""
     try:
-        weights = [float(weight) for weight in given or [1] * len(names)]
+        weights = [float(weight) for weight in given] or [1.0] * len(names)
     except ValueError:
         weights = []
     valid = len(weights) == len(names) and min(weights) >= 0 and 0 < sum(weights) < np.inf
@@ -76,7 +78,8 @@ def drop_keypoints(clips: Sequence[Clip], probability: float) -> list[Clip]:
     """Each person in each frame loses, with this probability, one joint from the elbows and knees outwards."""
     outer = [joint for limb in clips[0].skeleton.extremities().values() for joint in limb]
     require(outer, "`drop=` needs a skeleton with elbows or knees.")
-    random, damaged = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    damaged = []
     for clip in clips:
         keypoints = clip.keypoints.copy()
         frames, people = np.nonzero(random.random(keypoints.shape[:2]) < probability)

@@ -14,28 +14,32 @@ from hpejax import store
 from hpejax.errors import require
 from hpejax.skeletons import Skeleton
 from hpejax.store import Model
-from hpejax.tasks.posec3d.networks import streams_of
+from hpejax.tasks.posec3d.networks import networks_of, streams_of
+from hpejax.tasks.posec3d.spec import PoseConv3DSpec, PoseNetworkSpec, RgbNetworkSpec
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Start:
+class StartingModels:
     """The models of `init_from` and `init_rgb_from`, and the streams to train."""
 
-    pose: Model | None
-    rgb: Model | None
-    streams: list[str]
+    pose: Model[PoseConv3DSpec] | None
+    rgb: Model[PoseConv3DSpec] | None
+    streams: tuple[str, ...]
 
     @classmethod
-    def of(cls, config: ConfigDict, model: Model | None) -> Self:
+    def of(cls, config: ConfigDict, model: Model[Any] | None) -> Self:
+        """`model` is that of `init_from`."""
+        model = model.typed(PoseConv3DSpec) if model else None
         streams = streams_of(config)
         rgb = store.load_start(config.init_rgb_from, config.method, "`config.init_rgb_from`")
-        if streams != ["rgbpose"] or (model and "rgbpose" in model.variables):
-            require(not rgb, "`config.init_rgb_from` is for joining two single-path models, with streams=rgbpose.")
+        rgb = rgb.typed(PoseConv3DSpec) if rgb else None
+        if streams != ("rgbpose",) or (model and "rgbpose" in model.variables):
+            require(not rgb, "`config.init_rgb_from` joins two single-path models, with `config.streams=rgbpose`.")
             if model:
                 _log.info("Fine-tuning %s: its streams, networks and joints replace the config's.", config.init_from)
-            return cls(model, model, model.spec["streams"] if model else streams)
+            return cls(model, model, model.spec.streams if model else streams)
         rgb = rgb or (model if model and "rgb" in model.variables else None)
         require(
             not model or "joints" in model.variables, f"`config.init_from={config.init_from}` has no joints stream."
@@ -45,21 +49,23 @@ class Start:
 
     @property
     def skeleton(self) -> Skeleton | None:
-        return Skeleton.from_json(self.pose.spec["skeleton"]) if self.pose else None
+        return self.pose.spec.skeleton if self.pose else None
 
-    def adapt(self, spec: dict[str, Any]) -> dict[str, Any]:
-        """A config's spec, with the sizes of the stored networks."""
-        spec = spec | {"streams": self.streams}
+    def networks(self, config: ConfigDict) -> tuple[PoseNetworkSpec, RgbNetworkSpec]:
+        """The config's networks, with the sizes of the stored ones."""
+        pose, rgb = networks_of(config)
         if self.pose:
-            spec["model"] = self.pose.spec["model"] | {key: spec["model"][key] for key in ("dropout", "dtype")}
+            pose = dataclasses.replace(self.pose.spec.model, dropout=pose.dropout, dtype=pose.dtype)
         if self.rgb:
-            kept = ["blocks", "width", *["from_pose", "to_pose"] * ("rgbpose" in self.rgb.variables)]
-            spec["rgb"] = spec["rgb"] | {key: self.rgb.spec["rgb"][key] for key in kept}
-        return spec
+            stored = self.rgb.spec.rgb
+            rgb = dataclasses.replace(rgb, blocks=stored.blocks, width=stored.width)
+            if "rgbpose" in self.rgb.variables:
+                rgb = dataclasses.replace(rgb, from_pose=stored.from_pose, to_pose=stored.to_pose)
+        return pose, rgb
 
     def variables(self, stream: str, fresh: PyTree, classes: Sequence[str]) -> PyTree:
         """The stored weights where there are any. A head is kept only for the same classes."""
-        sources: list[tuple[Model | None, str, dict[str, str]]] = [(self.pose, stream, {})]
+        sources: list[tuple[Model[PoseConv3DSpec] | None, str, dict[str, str]]] = [(self.pose, stream, {})]
         if stream == "rgbpose":
             sources += [
                 (self.pose, "joints", {"backbone": "pose_path", "fc_cls": "fc_pose"}),
@@ -70,10 +76,9 @@ class Start:
             if model is None or network not in model.variables:
                 continue
             for (collection, top, *rest), value in traverse_util.flatten_dict(model.variables[network]).items():
-                if not top.startswith("fc_") or model.spec["classes"] == list(classes):
+                if not top.startswith("fc_") or model.spec.classes == tuple(classes):
                     path = (collection, renamed.get(top, top), *rest)
                     # The channels that a lateral connection adds start with no effect.
-                    flat[path] = np.pad(
-                        value, [(0, new - old) for new, old in zip(flat[path].shape, value.shape, strict=True)]
-                    )
+                    padding = [(0, new - old) for new, old in zip(flat[path].shape, value.shape, strict=True)]
+                    flat[path] = np.pad(value, padding)
         return traverse_util.unflatten_dict(flat)

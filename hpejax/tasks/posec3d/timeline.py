@@ -29,6 +29,7 @@ class Recognition(NamedTuple):
 
 
 def windows(clip: Clip, length: int) -> list[Clip]:
+    """Windows of `length` frames that cover the clip evenly, and overlap by half or more."""
     spare = max(len(clip) - length, 0)
     starts = np.linspace(0, spare, math.ceil(2 * spare / length) + 1).round().astype(int)
     return [clip.cut(start, start + length) for start in starts.tolist()]
@@ -37,7 +38,7 @@ def windows(clip: Clip, length: int) -> list[Clip]:
 def recognition(
     clip: Clip, parts: Sequence[Clip], scores: Float[np.ndarray, "W K"], classes: Sequence[str]
 ) -> Recognition:
-    """Each frame goes with the window whose middle is nearest."""
+    """A clip's timeline from its windows' scores. Each frame goes with the window whose middle is nearest."""
     middles = [part.first_frame + len(part) / 2 for part in parts]
     edges = [
         clip.first_frame,

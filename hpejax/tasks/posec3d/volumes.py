@@ -23,11 +23,12 @@ class Volumes:
     skeleton: Skeleton
     sigma: float
     flips: bool
-    whole_image: bool = False  # In place of the box round the people.
+    whole_image: bool = False  # In place of the bounding box of the people.
 
     def for_training(self, key: PRNGKeyArray, samples: Samples, size: int, least_area: float) -> list[Volume]:
         """The first sample of each clip, flipped at random and cropped to at least this share of the people's box."""
-        keypoints, batch = jnp.asarray(samples.keypoints[:, 0]), len(samples.keypoints)
+        keypoints = jnp.asarray(samples.keypoints[:, 0])
+        batch = len(keypoints)
         area, aspect, corner, flip = uniforms(key, (batch,), (_CROP_TRIES,), (_CROP_TRIES,), (2,), (1,))
         points = keypoints.reshape(batch, -1, 3)
         crop = _random_crop(least_area + (1 - least_area) * area, aspect, corner)
@@ -46,18 +47,20 @@ class Volumes:
         return self.draw(keypoints, video, size)
 
     def centered(self, samples: Samples, size: int) -> Float[Array, "B C T P J 3"]:
-        """The keypoints in the box round all of a clip's samples."""
+        """The keypoints in the bounding box of all of a clip's samples."""
         points = jnp.reshape(samples.keypoints, (len(samples.keypoints), -1, 3))
         cropped = ops.crop_keypoints(points, self._box(points, samples), size=(size, size))
         return cropped.reshape(samples.keypoints.shape)
 
     def draw(self, keypoints: Float[Array, "B T P J 3"], video: Volume | None, size: int) -> list[Volume]:
+        """A volume of each kind, from keypoints and video that are cropped already."""
         return [
             standardized(jnp.asarray(video)) if kind == "rgb" else self.heatmaps(kind, keypoints, size)
             for kind in self.kinds
         ]
 
     def heatmaps(self, kind: str, keypoints: Float[Array, "B T P J 3"], size: int) -> Volume:
+        """A channel for each joint or for each limb."""
         if kind == "joints":
             return ops.joint_heatmaps(keypoints, size=(size, size), sigma=self.sigma)
         return ops.limb_heatmaps(keypoints, limbs=self.skeleton.limbs, size=(size, size), sigma=self.sigma)
