@@ -64,7 +64,8 @@ def _smoke(config: ConfigDict) -> None:
 
 def _pretrained(config: ConfigDict) -> None:
     config.update(steps=4000, batch_size=8, checkpoint_every=500)
-    config.data.holdout, config.cascade.stages = 0.05, 1
+    config.data.holdout = 0.05
+    config.cascade.stages = 1
     config.crop.update(size=168, detail=1.0)
     config.backbone.update(name="vit", weights="facebook/dinov2-small", blocks=(12,), frozen=4)
     config.model.update(channels=128, dtype="auto")
@@ -113,5 +114,6 @@ def _flic(config: ConfigDict) -> None:
     """
     _paper(config)
     config.update(steps=None, epochs=3 * 40 * 2 * 11)
-    config.cascade.sigma, config.data.eval_split = 1.0, "test"
+    config.cascade.sigma = 1.0
+    config.data.eval_split = "test"
     expect(config, "FLIC", "examples.mat", "images/*.jpg")

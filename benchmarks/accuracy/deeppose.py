@@ -27,17 +27,19 @@ def pretrained(data: Path, folder: Path) -> None:
 
 def videos(data: Path, folder: Path) -> None:
     """With no boxes given."""
-    model, cameras = train(folder / "a quarter", "deeppose:pretrained", steps=1000, **_lsp(data)), []
+    model = train(folder / "a quarter", "deeppose:pretrained", steps=1000, **_lsp(data))
+    cameras = []
     for video in sorted(data.glob("pose2sim/balancing_videos/*.mp4")):
         cameras.append(folder / f"{video.stem}.npz")
         run("predict", f"--model={model}", f"--input={video}", f"--output={cameras[-1]}")
-    lifter, truth = hpejax.load("lifter"), read_trc(data / "pose2sim/balancing_triangulated.trc")
+    lifter = hpejax.load("lifter")
+    ground_truth = read_trc(data / "pose2sim/balancing_triangulated.trc")
     for name, inputs in ({path.stem: path for path in cameras} | {"fused": cameras}).items():
         motion = lifter.lift(inputs)
         seen = np.isfinite(motion.joints_3d[:, :, 0, 0])
         rows = np.flatnonzero(seen.any(axis=1))
         joints = motion.joints_3d[rows, seen[rows].argmax(axis=1)]
-        error = limb_error(truth[motion.source.frame[rows]], joints, motion.skeleton)
+        error = limb_error(ground_truth[motion.source.frame[rows]], joints, motion.skeleton)
         print(f"{name}: PA-MPJPE of {error:.1f} mm in {len(rows)} frames")
 
 

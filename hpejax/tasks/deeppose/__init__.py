@@ -5,6 +5,8 @@ from hpejax.options import FPS, OVERLAY, SPLIT, Option
 EVALUATE_OPTIONS = (SPLIT,)
 PREDICT_OPTIONS = (
     FPS,
-    Option("boxes", str, "Where people are: LEFT,TOP,WIDTH,HEIGHT in pixels, or a JSON file of COCO detections."),
+    Option(
+        "boxes", str, "The people's bounding boxes: LEFT,TOP,WIDTH,HEIGHT in pixels, or a JSON file of COCO detections."
+    ),
     OVERLAY,
 )

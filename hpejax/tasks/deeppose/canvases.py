@@ -1,4 +1,4 @@
-"""The host's share of the transform: a square of fixed size round each person, which the device then crops from."""
+"""The host's share of the transform: a square of fixed size around each person, which the device then crops from."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -12,12 +12,19 @@ from PIL import Image
 from hpejax.datasets import stacked
 from hpejax.datasets.people import People
 from hpejax.models.backbones import MEAN_COLOR
+from hpejax.structures import Boxes
+from hpejax.tasks.deeppose.spec import CONTEXT
 
-CONTEXT = 2  # A canvas's side, in longer sides of its box. The rest is room to turn, zoom and refine.
+_ROUNDING = 1e-4  # Of a canvas pixel. One that ends on the photo's edge counts as inside.
 
 
 class Canvas(NamedTuple):
-    """`box` is the person's in the photo. The labels, if any, are in the canvas's pixels."""
+    """The surroundings of a person, on the host or on the device.
+
+    Attributes:
+        box: their bounding box in the photo, as centre x, centre y, width and height.
+        keypoints: the ground truth, if any, in the canvas's pixels.
+    """
 
     pixels: Num[Any, "*batch S S 3"]
     box: Float[Any, "*batch 4"]
@@ -43,22 +50,24 @@ class Canvas(NamedTuple):
         return (points - self.middle) / self.zoom[..., None] + self.box[..., None, :2]
 
 
-def cut(photo: Image.Image, box: Float[np.ndarray, "4"], side: int) -> Canvas:
-    """Resampled without aliasing, and filled with the mean colour beyond the photo."""
+def cut(photo: Image.Image, bounding_box: Boxes, side: int) -> Canvas:
+    """The canvas of one bounding box: resampled without aliasing, and in the mean colour beyond the photo."""
+    box = bounding_box.center_size.astype(np.float32)
     step = CONTEXT * float(box[2:].max()) / side
     corner = box[:2].astype(float) + 0.5 - step * side / 2  # Pillow counts from the edge of the first pixel.
-    first = np.clip(np.ceil(-corner / step - 1e-4), 0, side).astype(int)
-    end = np.clip(np.floor((photo.size - corner) / step + 1e-4), 0, side).astype(int)
+    first = np.clip(np.ceil(-corner / step - _ROUNDING), 0, side).astype(int)
+    end = np.clip(np.floor((photo.size - corner) / step + _ROUNDING), 0, side).astype(int)
     canvas = Image.new("RGB", (side, side), MEAN_COLOR)
     if (end > first).all():
         region = np.clip(corner + step * np.stack([first, end]), 0, photo.size).ravel().tolist()
         canvas.paste(photo.resize((end - first).tolist(), Image.Resampling.BILINEAR, region), first.tolist())
-    return Canvas(np.asarray(canvas), box.astype(np.float32))
+    return Canvas(np.asarray(canvas), box)
 
 
 def cut_on_device(image: Num[Array, "H W 3"], box: Float[Array, "4"], side: int) -> Canvas:
-    """`cut` for an image that is a JAX array already."""
-    zoom, fill = side / CONTEXT / box[2:].max(), np.array(MEAN_COLOR, np.float32)
+    """`cut` for an image that is a JAX array already, and a box as centre and size."""
+    zoom = side / CONTEXT / box[2:].max()
+    fill = np.array(MEAN_COLOR, np.float32)
     shift = side / 2 - zoom * (box[1::-1] + 0.5)
     pixels = jax.image.scale_and_translate(image - fill, (side, side, 3), (0, 1), jnp.full(2, zoom), shift, "linear")
     return Canvas(pixels + fill, box)

@@ -10,8 +10,9 @@ from ml_collections import ConfigDict
 from hpejax import body as bodies
 from hpejax import datasets, skeletons, synthetic
 from hpejax.datasets import cache
-from hpejax.datasets.people import People, bounding_box
-from hpejax.datasets.photo_sets import read_people
+from hpejax.datasets.people import People, person_boxes
+from hpejax.datasets.photos import read_people
+from hpejax.datasets.splits import held_out
 from hpejax.errors import require
 from hpejax.runtime.files import listed_paths
 from hpejax.skeletons import Skeleton
@@ -22,7 +23,7 @@ _SPLITS = ("train", "test", "all")
 _SHOTS = 2  # Of each rendered scene.
 
 
-class Data(NamedTuple):
+class PeopleSplits(NamedTuple):
     """No network trains on `validation`, so its errors are those to expect."""
 
     train: People
@@ -30,7 +31,8 @@ class Data(NamedTuple):
     test: People
 
 
-def load(config: ConfigDict, render_side: int) -> Data:
+def load(config: ConfigDict, render_side: int) -> PeopleSplits:
+    """The people that a config's `data` section names, or else rendered ones in pictures of this side."""
     require(0 <= config.holdout < 1, "`config.data.holdout` must be 0 or more, and under 1.")
     require(config.eval_split in ("", "val", *_SPLITS), "`config.data.eval_split` is val, train, test or all.")
     if config.train:
@@ -38,8 +40,9 @@ def load(config: ConfigDict, render_side: int) -> Data:
         everybody = _of_split(sets, config.train_split or _first_found(sets, "train"), config.train)
     else:
         _log.info("No `config.data.train`: training on rendered people.")
-        sets, everybody = [], rendered(config.people, render_side, test=False)
-    train, validation = _held_out(everybody, config.holdout)
+        sets = []
+        everybody = rendered(config.people, render_side, test=False)
+    train, validation = _train_and_validation(everybody, config.holdout)
 
     if config.eval_split == "val":
         test = validation
@@ -51,7 +54,7 @@ def load(config: ConfigDict, render_side: int) -> Data:
         test = _of_split(sets, config.eval_split or "test", config.train)
     else:
         test = validation
-    return Data(train, validation, test)
+    return PeopleSplits(train, validation, test)
 
 
 def for_testing(paths: str, split: str | None) -> People:
@@ -77,19 +80,21 @@ def photo_names(people: People) -> list[str]:
 
 def rendered(count: int, side: int, *, test: bool) -> People:
     """One person to a picture, in built-in motion, with COCO's joints."""
-    require(count > 0, "`config.data.people` and data.eval_people must be positive.")
-    body, skeleton = bodies.load("open_smpl_lowpoly"), skeletons.load("coco17")
+    require(count > 0, "`config.data.people` and `config.data.eval_people` must be positive.")
+    body = bodies.load("open_smpl_lowpoly")
+    skeleton = skeletons.load("coco17")
     own = Skeleton.from_names(body.joint_names + body.extra_joint_names)
     staging = synthetic.Staging(synthetic.Camera((side, side), 1.5 * side), _SHOTS, fps=1.3, distance=(1.0, 1.5))
 
     def render(index: int) -> dict[str, np.ndarray]:
-        scene, frames = staging.draw(body, synthetic.any_action, np.random.default_rng([test, index])), range(_SHOTS)
+        scene = staging.draw(body, synthetic.any_action, np.random.default_rng([test, index]))
+        frames = range(_SHOTS)
         return {"images": scene.images(frames), "keypoints": scene.labels(frames).keypoints[:, 0]}
 
     rows = cache.rendered(render, -(-count // _SHOTS), f"photos {side} {test}", unit="scene")
     images, keypoints = (rows[name].reshape(-1, *rows[name].shape[2:])[:count] for name in ("images", "keypoints"))
     keypoints = skeletons.map_joints(keypoints, own, skeleton)
-    return People.of(list(images), keypoints, skeleton, bounding_box(keypoints))
+    return People.of(list(images), keypoints, skeleton, person_boxes(keypoints))
 
 
 def _read(paths: str) -> list[People]:
@@ -115,14 +120,13 @@ def _of_split(sets: Sequence[People], split: str, source: str) -> People:
 
 def _identities(people: People) -> list[tuple[str, bytes]]:
     """Each person's photo, and where they are in it."""
-    return [(str(photo), box[:2].round().tobytes()) for photo, box in zip(people.photos, people.boxes, strict=True)]
+    centers = people.boxes.center.astype(np.float32).round()
+    return [(str(photo), center.tobytes()) for photo, center in zip(people.photos, centers, strict=True)]
 
 
-def _held_out(people: People, share: float) -> tuple[People, People]:
+def _train_and_validation(people: People, share: float) -> tuple[People, People]:
     """By photo, and the same for every seed. With a share of 0, or one photo, the two are the same."""
-    photos, number = np.unique(photo_names(people), return_inverse=True)
-    if not share or len(photos) < 2:
+    held = held_out(np.array(photo_names(people)), share, shuffle=True)
+    if not held.any():
         return people, people
-    count = np.clip(round(share * len(photos)), 1, len(photos) - 1)
-    held = np.random.default_rng(0).permutation(len(photos))[number] < count
     return people.select(~held), people.select(held)

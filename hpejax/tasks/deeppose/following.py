@@ -1,7 +1,7 @@
-"""Finds a person's box without a detector, and carries boxes from frame to frame."""
+"""Finds a person's bounding box without a detector, and carries boxes from frame to frame."""
 
 import dataclasses
-import itertools
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,110 +9,142 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from hpejax.datasets.people import bounding_box, whole_image
-from hpejax.tracking.people import owners
+from hpejax.datasets.people import person_boxes
+from hpejax.structures import Boxes
+from hpejax.tracking.tracker import Track, Tracker
 
+# Pose scores, as shares of the model's median one.
+_CONFIDENT_SCORE = 0.85  # From here on, the rest of the picture is not searched.
+_MIN_SCORE = 0.55  # Below it, the person is lost.
+
+# From a pose to its bounding box.
+_MIN_JOINT_CONFIDENCE = 0.1  # Of the best joint's. Weaker joints are guesses, which would stretch the box.
+_MARGIN = 1.3  # A little more than in training, as a pose that was cut off must be able to grow.
+_MIN_SIDE = 24  # Pixels.
+
+# A box has converged once the next one differs by about as little as training crops do.
+_MIN_SIZE_RATIO = 0.75
+_MAX_SIZE_RATIO = 1.2
+_MAX_SHIFT = 0.15  # Of its longer side.
 _MAX_PASSES = 4
-_SMALLEST_BOX = 24  # Pixels.
+
 _PATIENCE = 15  # Frames for which somebody who was given by a box is still looked for where they were lost.
-# As shares of the model's usual confidence.
-_FOUND, _LOST = 0.85, 0.55
-
-Boxes = Float[np.ndarray, "P 4"]
+_MAX_TRACK_SHIFT = 0.5  # Of a given box's longer side. A track further away has its centre outside the box.
 
 
-class Sighting(NamedTuple):
+class PoseDetection(NamedTuple):
+    """One person in one picture, as x, y and confidence."""
+
     frame: int
     person: int
     keypoints: Float[np.ndarray, "J 3"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Follower:
-    """`estimate` gives the keypoints in some boxes of a photo."""
+class PoseTracker:
+    """Finds and follows people with nothing but a single-person pose estimator.
+
+    Attributes:
+        estimate: gives the keypoints in P bounding boxes of a photo.
+        median_score: the estimator's median `pose_score` on real people.
+    """
 
     estimate: Callable[[Image.Image, Boxes], Float[np.ndarray, "P J 3"]]
-    usual_confidence: float
+    median_score: float
 
     def find(self, photo: Image.Image) -> Float[np.ndarray, "J 3"]:
         """The person in the whole picture; or, if that is in doubt, the likeliest one in any part of it."""
-        best = self._settled(photo, whole_image(photo.size))
-        if self._sureness(best) >= _FOUND:
-            return best
+        whole = self._refined(photo, Boxes.of_image(photo.size))
+        if self._score(whole) >= _CONFIDENT_SCORE:
+            return whole
         tiles = _tiles(photo.size)
-        tile = tiles[np.argmax(self._sureness(self.estimate(photo, tiles)))]
-        return max(best, self._settled(photo, tile), key=lambda keypoints: float(self._sureness(keypoints)))
+        tile = tiles[np.argmax(self._score(self.estimate(photo, tiles)))]
+        return max(whole, self._refined(photo, tile), key=lambda keypoints: float(self._score(keypoints)))
 
-    def follow_one(self, frames: Iterable[Image.Image]) -> Iterator[Sighting]:
+    def follow_one(self, frames: Iterable[Image.Image]) -> Iterator[PoseDetection]:
         """Whoever `find` finds, until they are lost. Then it looks again."""
         box = None
         for number, frame in enumerate(frames):
-            keypoints = None if box is None else self._settled(frame, box)
-            if keypoints is None or self._sureness(keypoints) < _LOST:
-                keypoints, box = self.find(frame), None
-            if self._sureness(keypoints) >= _LOST:
+            keypoints = None if box is None else self._refined(frame, box)
+            if keypoints is None or self._score(keypoints) < _MIN_SCORE:
+                keypoints = self.find(frame)
+                box = None
+            if self._score(keypoints) >= _MIN_SCORE:
                 box = _next_box(box, keypoints, frame.size)
-                yield Sighting(number, 0, keypoints)
+                yield PoseDetection(number, 0, keypoints)
 
-    def follow(self, frames: Iterable[Image.Image], given: Mapping[int, Boxes]) -> Iterator[Sighting]:
-        """Everybody who is given. A frame's boxes take over the nearest tracks, and the others start new ones."""
-        tracks: dict[int, tuple[np.ndarray, int]] = {}  # Each person's box, and the frame they were last seen in.
-        newcomers = itertools.count()
+    def follow(self, frames: Iterable[Image.Image], given: Mapping[int, Boxes]) -> Iterator[PoseDetection]:
+        """Everybody who is given a box in some frame. Boxes take over the nearest tracks, or start new ones."""
+        tracker: Tracker[Boxes] = Tracker(_PATIENCE, _MAX_TRACK_SHIFT)
         for number, frame in enumerate(frames):
-            tracks = {person: track for person, track in tracks.items() if number - track[1] <= _PATIENCE}
+            poses = {}
             if number in given:
-                known = _owners(given[number], {person: box for person, (box, _) in tracks.items()})
-                people = [next(newcomers) if owner is None else owner for owner in known]
-                seen = dict(zip(people, self.estimate(frame, given[number]), strict=True))
-                tracks |= dict(zip(people, ((box, number) for box in given[number]), strict=True))
+                boxes = given[number]
+                states = [boxes[row] for row in range(len(boxes))]
+                people = tracker.update(number, states, functools.partial(_track_costs, boxes))
+                poses = dict(zip(people, self.estimate(frame, boxes), strict=True))
             else:
-                seen = {person: self._settled(frame, box) for person, (box, _) in tracks.items()}
-                seen = {person: keypoints for person, keypoints in seen.items() if self._sureness(keypoints) >= _LOST}
-                tracks |= {p: (_next_box(tracks[p][0], keypoints, frame.size), number) for p, keypoints in seen.items()}
-            yield from (Sighting(number, person, seen[person]) for person in sorted(seen))
+                for person, track in tracker.live(number).items():
+                    keypoints = self._refined(frame, track.state)
+                    if self._score(keypoints) >= _MIN_SCORE:
+                        poses[person] = keypoints
+                        tracker.extend(person, _next_box(track.state, keypoints, frame.size), number)
+            for person in sorted(poses):
+                yield PoseDetection(number, person, poses[person])
 
-    def _settled(self, photo: Image.Image, box: Float[np.ndarray, "4"]) -> Float[np.ndarray, "J 3"]:
-        """Looks again while the pose does not fill its box as poses did in training."""
+    def _refined(self, photo: Image.Image, box: Boxes) -> Float[np.ndarray, "J 3"]:
+        """Estimates again while the pose does not fill its box as poses did in training."""
         for _ in range(_MAX_PASSES):
             keypoints = self.estimate(photo, box[None])[0]
-            better = _box_of(keypoints, photo.size)
-            if 0.75 < better[2:].max() / box[2:].max() < 1.2 and _apart(box, better) < 0.15:
+            better = _bounding_box(keypoints, photo.size)
+            ratio = better.size.max() / box.size.max()
+            if _MIN_SIZE_RATIO < ratio < _MAX_SIZE_RATIO and _shift(box, better) < _MAX_SHIFT:
                 break
             box = better
         return keypoints
 
-    def _sureness(self, keypoints: Float[np.ndarray, "*batch J 3"]) -> Float[np.ndarray, "*batch"]:
-        return sureness(keypoints) / self.usual_confidence
+    def _score(self, keypoints: Float[np.ndarray, "*batch J 3"]) -> Float[np.ndarray, "*batch"]:
+        return pose_score(keypoints) / self.median_score
 
 
-def sureness(keypoints: Float[np.ndarray, "*batch J 3"]) -> Float[np.ndarray, "*batch"]:
-    """The mean confidence of the better half of the joints, as the others may be hidden or out of the picture."""
+def pose_score(keypoints: Float[np.ndarray, "*batch J 3"]) -> Float[np.ndarray, "*batch"]:
+    """The mean confidence of the better half of the joints, as the others may be hidden or out of the picture.
+
+    Example:
+        >>> float(pose_score(np.array([[0, 0, 0.1], [0, 0, 1.0], [0, 0, 0.0], [0, 0, 0.5]])))
+        0.75
+    """
     return np.sort(keypoints[..., 2], axis=-1)[..., keypoints.shape[-2] // 2 :].mean(axis=-1)
 
 
-def _box_of(keypoints: Float[np.ndarray, "J 3"], size: tuple[int, int]) -> Float[np.ndarray, "4"]:
-    likely = keypoints[keypoints[:, 2] >= 0.1 * keypoints[:, 2].max(), :2]
-    box = bounding_box(np.clip(likely, 0, size), 1.3)
-    return np.concatenate([box[:2], np.maximum(box[2:], _SMALLEST_BOX)])
+def _bounding_box(keypoints: Float[np.ndarray, "J 3"], image_size: tuple[int, int]) -> Boxes:
+    confident = keypoints[:, 2] >= _MIN_JOINT_CONFIDENCE * keypoints[:, 2].max()
+    box = person_boxes(np.clip(keypoints[confident, :2], 0, image_size), _MARGIN)
+    return Boxes.from_center_size(np.concatenate([box.center, np.maximum(box.size, _MIN_SIDE)]))
 
 
-def _next_box(box: np.ndarray | None, keypoints: np.ndarray, size: tuple[int, int]) -> Float[np.ndarray, "4"]:
+def _next_box(box: Boxes | None, keypoints: Float[np.ndarray, "J 3"], image_size: tuple[int, int]) -> Boxes:
     """Its size changes slowly, so that one frame's stray joint does not throw the next frame off."""
-    new = _box_of(keypoints, size)
-    return new if box is None else np.concatenate([new[:2], (new[2:] + box[2:]) / 2])
+    new = _bounding_box(keypoints, image_size)
+    return new if box is None else Boxes.from_center_size(np.concatenate([new.center, (new.size + box.size) / 2]))
 
 
-def _apart(one: Float[np.ndarray, "*batch 4"], other: Float[np.ndarray, "*batch 4"]) -> Float[np.ndarray, "*batch"]:
-    return np.linalg.norm(one[..., :2] - other[..., :2], axis=-1) / one[..., 2:].max(axis=-1)
+def _shift(box: Boxes, other: Boxes) -> Float[np.ndarray, "*batch"]:
+    """The distance between the centres, in longer sides of the first box."""
+    return np.linalg.norm(box.center - other.center, axis=-1) / box.size.max(axis=-1)
 
 
-def _owners(boxes: Boxes, tracks: Mapping[int, Float[np.ndarray, "4"]]) -> list[int | None]:
-    return owners(_apart(boxes[:, None], np.reshape(list(tracks.values()), (1, -1, 4))), list(tracks), 0.5)
+def _track_costs(boxes: Boxes, tracks: list[Track[Boxes]]) -> Float[np.ndarray, "P K"]:
+    return _shift(boxes[:, None], Boxes(np.stack([track.state.corners for track in tracks])))
 
 
-def _tiles(size: tuple[int, int]) -> Boxes:
+def _tiles(image_size: tuple[int, int]) -> Boxes:
     """Overlapping squares, half as long as the picture."""
-    side = max(size) / 2
-    counts = [max(round(2 * length / side) - 1, 1) for length in size]
-    xs, ys = (length * np.arange(1, count + 1) / (count + 1) for length, count in zip(size, counts, strict=True))
-    return np.array([(x, y, side, side) for x in xs for y in ys], np.float32)
+    side = max(image_size) / 2
+
+    def centers(length: int) -> Float[np.ndarray, " N"]:
+        count = max(round(2 * length / side) - 1, 1)
+        return length * np.arange(1, count + 1) / (count + 1)
+
+    width, height = image_size
+    return Boxes.from_center_size(np.array([(x, y, side, side) for x in centers(width) for y in centers(height)]))

@@ -1,4 +1,4 @@
-"""Found keypoints, and the files that they can be saved as."""
+"""Predicted keypoints, and the files that they can be saved as."""
 
 import collections
 import dataclasses
@@ -17,31 +17,38 @@ from hpejax.formats.media import photos, video
 from hpejax.runtime.files import PathLike, choose_writer, write_json
 from hpejax.skeletons import Skeleton
 from hpejax.structures import Poses
-from hpejax.tasks.deeppose.following import Sighting
+from hpejax.tasks.deeppose.following import PoseDetection
 
 
 @dataclasses.dataclass(frozen=True)
-class Found:
-    """Who was seen in each picture. `faults` are the photos that could not be read."""
+class KeypointResult:
+    """The keypoints of everybody in some footage.
+
+    Attributes:
+        detections: in order of picture, and then of person.
+        errors: one for each photo that could not be read.
+    """
 
     footage: Footage
     skeleton: Skeleton
-    sightings: Sequence[Sighting]
-    faults: Sequence[UserError] = ()
+    detections: Sequence[PoseDetection]
+    errors: Sequence[UserError] = ()
 
     @functools.cached_property
-    def by_frame(self) -> dict[int, list[Sighting]]:
+    def by_frame(self) -> dict[int, list[PoseDetection]]:
+        """The detections of each picture, which may be none."""
         frames = collections.defaultdict(list)
-        for sighting in self.sightings:
-            frames[sighting.frame].append(sighting)
+        for detection in self.detections:
+            frames[detection.frame].append(detection)
         return frames
 
     def poses(self) -> Poses:
         """Each photo is a clip, under its name. A video's frame with nobody has a row of zeros."""
-        rows, stills = list(self.sightings), self.footage.fps is None
+        rows = list(self.detections)
+        stills = self.footage.fps is None
         if not stills:
             nobody = np.zeros((len(self.skeleton), 3), np.float32)
-            rows = [row for n in range(self.footage.count) for row in self.by_frame[n] or [Sighting(n, 0, nobody)]]
+            rows = [row for n in range(self.footage.count) for row in self.by_frame[n] or [PoseDetection(n, 0, nobody)]]
         frame, person, keypoints = map(np.array, zip(*rows, strict=True))
         clip = np.array([os.fspath(self.footage.files[number]) for number in frame]) if stills else None
         return Poses(
@@ -55,13 +62,16 @@ class Found:
         )
 
     def overlays(self) -> Iterator[tuple[int, UInt8[np.ndarray, "H W 3"]]]:
+        """Each readable picture's number, and the picture with its skeletons drawn in."""
         for number, picture in enumerate(self.footage.pictures()):
             if not isinstance(picture, UserError):
-                people = np.reshape([seen.keypoints for seen in self.by_frame[number]], (-1, len(self.skeleton), 3))
+                people = np.reshape(
+                    [detection.keypoints for detection in self.by_frame[number]], (-1, len(self.skeleton), 3)
+                )
                 yield number, viz.with_skeletons(np.asarray(picture), people, self.skeleton)
 
 
-Writer = Callable[[Found, PathLike], None]
+Writer = Callable[[KeypointResult, PathLike], None]
 
 
 def writer(path: PathLike, footage: Footage) -> Writer:
@@ -71,14 +81,15 @@ def writer(path: PathLike, footage: Footage) -> Writer:
 
 def overlay_writer(path: PathLike, footage: Footage) -> Writer:
     """An image for one photo, a folder for photos, and a video for frames."""
-    target, writers = epath.Path(path), _overlay_writers(path, footage)
-    places = {os.path.realpath(place) for file in footage.files for place in (file, file.parent)}
-    require(os.path.realpath(target) not in places, f"`overlay={path}` is an input. Choose another place.")
+    target = epath.Path(path)
+    writers = _overlay_writers(path, footage)
+    inputs = {os.path.realpath(source) for file in footage.files for source in (file, file.parent)}
+    require(os.path.realpath(target) not in inputs, f"`overlay={path}` is an input. Choose another path.")
     if footage.files and (target.is_dir() or not (target.suffix or target.exists())):
         names = collections.Counter(map(_overlay_name, footage.files))
         require(len(names) == footage.count, f"`overlay={path}`: two photos would both be {names.most_common()[0][0]}.")
         return _save_folder
-    choices = [*writers, *["a folder's name"] * bool(footage.files)]
+    choices = [*writers, "a folder's name"] if footage.files else list(writers)
     require(target.suffix.lower() in writers, f"`overlay={path}`: for this input, give {' or '.join(choices)}.")
     return writers[target.suffix.lower()]
 
@@ -94,36 +105,37 @@ def _overlay_name(file: epath.Path) -> str:
     return f"{file.name}.overlay.jpg"
 
 
-def _save_npz(found: Found, path: PathLike) -> None:
-    found.poses().save(path)
+def _save_npz(result: KeypointResult, path: PathLike) -> None:
+    result.poses().save(path)
 
 
-def _save_json(found: Found, path: PathLike) -> None:
+def _save_json(result: KeypointResult, path: PathLike) -> None:
     """In the layout of MMPose's video demo."""
 
-    def instance(seen: Sighting) -> dict[str, object]:
-        keypoints = seen.keypoints.astype(float)
-        points, scores = keypoints[:, :2].round(2).tolist(), keypoints[:, 2].round(4).tolist()
-        return {"track_id": seen.person, "keypoints": points, "keypoint_scores": scores}
+    def instance(detection: PoseDetection) -> dict[str, object]:
+        keypoints = detection.keypoints.astype(float)
+        points = keypoints[:, :2].round(2).tolist()
+        scores = keypoints[:, 2].round(4).tolist()
+        return {"track_id": detection.person, "keypoints": points, "keypoint_scores": scores}
 
     def frame(number: int) -> dict[str, object]:
-        name = {"file": os.fspath(found.footage.files[number])} if found.footage.files else {}
-        time = {} if found.footage.time is None else {"time": round(float(found.footage.time[number]), 6)}
-        return {"frame_id": number, **name, **time, "instances": list(map(instance, found.by_frame[number]))}
+        name = {"file": os.fspath(result.footage.files[number])} if result.footage.files else {}
+        time = {} if result.footage.time is None else {"time": round(float(result.footage.time[number]), 6)}
+        return {"frame_id": number, **name, **time, "instances": list(map(instance, result.by_frame[number]))}
 
-    meta = {"keypoint_id2name": dict(enumerate(found.skeleton.joints)), "fps": found.footage.fps}
-    frames = list(map(frame, range(found.footage.count)))
-    write_json(path, {"meta_info": meta | {"stills": not found.footage.fps}, "instance_info": frames}, indent=None)
-
-
-def _save_image(found: Found, path: PathLike) -> None:
-    photos.write_photo(path, next(found.overlays())[1])
+    meta = {"keypoint_id2name": dict(enumerate(result.skeleton.joints)), "fps": result.footage.fps}
+    frames = list(map(frame, range(result.footage.count)))
+    write_json(path, {"meta_info": meta | {"stills": not result.footage.fps}, "instance_info": frames}, indent=None)
 
 
-def _save_folder(found: Found, path: PathLike) -> None:
-    for number, image in found.overlays():
-        photos.write_photo(epath.Path(path) / _overlay_name(found.footage.files[number]), image)
+def _save_image(result: KeypointResult, path: PathLike) -> None:
+    photos.write_photo(path, next(result.overlays())[1])
 
 
-def _save_video(found: Found, path: PathLike) -> None:
-    found.footage.write_video(path, (image for _, image in found.overlays()))
+def _save_folder(result: KeypointResult, path: PathLike) -> None:
+    for number, image in result.overlays():
+        photos.write_photo(epath.Path(path) / _overlay_name(result.footage.files[number]), image)
+
+
+def _save_video(result: KeypointResult, path: PathLike) -> None:
+    result.footage.write_video(path, (image for _, image in result.overlays()))

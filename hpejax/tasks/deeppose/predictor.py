@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,9 +14,9 @@ from PIL import Image
 
 from hpejax.datasets import stacked
 from hpejax.datasets.footage import Footage, open_footage
-from hpejax.datasets.people import People, whole_image
+from hpejax.datasets.people import People
 from hpejax.errors import UserError, require
-from hpejax.formats.boxes import read_boxes
+from hpejax.formats.boxes import GivenBoxes, read_boxes
 from hpejax.options import frame_rate
 from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature
@@ -23,10 +24,12 @@ from hpejax.runtime import devices
 from hpejax.runtime.files import PathLike
 from hpejax.runtime.progress import tracked
 from hpejax.store import Model
+from hpejax.structures import Boxes
 from hpejax.tasks.deeppose import data, outputs, scoring
 from hpejax.tasks.deeppose.canvases import Canvas, Canvases, cut, cut_on_device
-from hpejax.tasks.deeppose.following import Boxes, Follower, Sighting
+from hpejax.tasks.deeppose.following import PoseDetection, PoseTracker
 from hpejax.tasks.deeppose.networks import Cascade
+from hpejax.tasks.deeppose.spec import DeepPoseSpec
 
 _log = logging.getLogger(__name__)
 
@@ -41,14 +44,15 @@ class KeypointPredictor(Predictor):
         skeleton: the joints that it gives.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model[Any]) -> None:
+        model = model.typed(DeepPoseSpec)
         cascade = Cascade.from_spec(model.spec)
         stages = list(cascade.networks)
         super().__init__(
             model, cascade.networks["stage1"], "stage1", lambda key: {name: cascade.init(name, key) for name in stages}
         )
         self.skeleton = cascade.skeleton
-        self._spec = model.spec
+        self._spec: DeepPoseSpec = model.spec
         self._cascade = cascade
         self._jitted = jax.jit(cascade.__call__)
 
@@ -60,68 +64,103 @@ class KeypointPredictor(Predictor):
     ) -> Float[Array, "*batch J 3"]:
         """x, y and confidence, as a pure function of RGB from 0 to 255.
 
-        A box is (centre x, centre y, width, height) with its margin, and by default the whole image.
+        Args:
+            images: one for each person.
+            boxes: bounding boxes with their margin, as centre x, centre y, width and height. By default the images.
+
+        Returns:
+            The keypoints of `skeleton`, in the images' pixels.
         """
         shape = jnp.shape(images)
         require(len(shape) >= 3 and shape[-1] == 3, f"`images` must have shape (..., height, width, 3), not {shape}.")
-        given = whole_image(shape[-2:-4:-1]) if boxes is None else boxes
+        given = Boxes.of_image((shape[-2], shape[-3])).center_size if boxes is None else boxes
         flat = jnp.broadcast_to(jnp.asarray(given, jnp.float32), (*shape[:-3], 4)).reshape(-1, 4)
         cutting = jax.vmap(functools.partial(cut_on_device, side=self._cascade.canvas_side))
         canvases = cutting(jnp.reshape(images, (-1, *shape[-3:])), flat)
         return self._run(canvases)[:, -1].reshape(*shape[:-3], -1, 3)
 
     def signature(self) -> Signature:
+        """What `export` writes: this model's call, for images of any size."""
         return Signature(self, {"images": ("height", "width", 3), "boxes": (4,)})
 
     def find(
-        self, inputs: PathLike | Sequence[PathLike] | Footage, *, boxes: str | None = None, fps: Any = ()
-    ) -> outputs.Found:
-        """The keypoints in photos, folders of them, or a video. The options are those of `predict`."""
-        footage = inputs if isinstance(inputs, Footage) else open_footage(inputs, frame_rate(fps))
-        given = read_boxes(boxes, footage.files, footage.count, is_video=bool(footage.fps)) if boxes else None
-        follower = Follower(self._in_boxes, self._spec["usual_confidence"])
+        self,
+        inputs: PathLike | Sequence[PathLike] | Footage,
+        *,
+        boxes: GivenBoxes | None = None,
+        fps: float | None = None,
+    ) -> outputs.KeypointResult:
+        """Finds the keypoints in files.
+
+        Args:
+            inputs: photos, folders of them, or one video.
+            boxes: the people's bounding boxes, without a margin: a JSON file of COCO detections; or `Boxes` or
+                (left, top, width, height), which hold for every photo or for a video's first frame. Without any, one
+                person is looked for.
+            fps: makes photos the frames of a video, and replaces a video's own timestamps.
+
+        Returns:
+            The detections, whose `poses()` gives them as arrays.
+        """
+        footage = inputs if isinstance(inputs, Footage) else _open(inputs, fps)
+        given = None
+        if boxes is not None and not (isinstance(boxes, str) and not boxes):
+            given = read_boxes(boxes, footage.files, footage.count, is_video=bool(footage.fps))
+        tracker = PoseTracker(self._in_boxes, self._spec.usual_confidence)
         pictures: Iterator[Any] = footage.pictures()
         if footage.count > 1:
             pictures = tracked(pictures, "keypoints", footage.count, unit="frame" if footage.fps else "photo")
         if footage.fps:
-            seen = follower.follow_one(pictures) if given is None else follower.follow(pictures, given)
-            return outputs.Found(footage, self.skeleton, list(seen))
+            followed = tracker.follow_one(pictures) if given is None else tracker.follow(pictures, given)
+            return outputs.KeypointResult(footage, self.skeleton, list(followed))
 
-        sightings, faults = [], []
+        detections = []
+        errors = []
         for number, photo in enumerate(pictures):
             if isinstance(photo, UserError):
-                faults.append(photo)
+                errors.append(photo)
             elif given is None:
-                sightings.append(Sighting(number, 0, follower.find(photo)))
+                detections.append(PoseDetection(number, 0, tracker.find(photo)))
             elif number in given:
-                sightings += [Sighting(number, *row) for row in enumerate(self._in_boxes(photo, given[number]))]
-        return outputs.Found(footage, self.skeleton, sightings, faults)
+                poses = self._in_boxes(photo, given[number])
+                detections += [PoseDetection(number, person, keypoints) for person, keypoints in enumerate(poses)]
+        return outputs.KeypointResult(footage, self.skeleton, detections, errors)
 
     def _predict(
-        self, inputs: Sequence[str], output: str, *, overlay: str | None = None, boxes: str | None = None, fps: Any = ()
+        self,
+        inputs: Sequence[str],
+        output: str,
+        *,
+        overlay: PathLike | None = None,
+        boxes: GivenBoxes | None = None,
+        fps: float | None = None,
     ) -> None:
-        footage = open_footage(inputs, frame_rate(fps))
+        footage = _open(inputs, fps)
         writers = {output: outputs.writer(output, footage)}
-        writers |= {overlay: outputs.overlay_writer(overlay, footage)} if overlay else {}
-        found = self.find(footage, boxes=boxes)
-        unread = f"{found.faults[0]}" if found.faults else ""
-        require(found.sightings, unread or f"{inputs[0]}: nobody was found in it. Say where they are with `boxes=`.")
+        if overlay:
+            writers[os.fspath(overlay)] = outputs.overlay_writer(overlay, footage)
+        result = self.find(footage, boxes=boxes)
+        unread = str(result.errors[0]) if result.errors else ""
+        require(result.detections, unread or f"{inputs[0]}: nobody was found in it. Say where they are with `boxes=`.")
         for path, save in writers.items():
-            save(found, path)
-        shown = len({sighting.frame for sighting in found.sightings})
+            save(result, path)
+        shown = len({detection.frame for detection in result.detections})
         _log.info("Wrote %s: somebody is in %d of %d pictures.", " and ".join(writers), shown, footage.count)
-        for fault in found.faults[1:]:
-            _log.warning("Left out %s", fault)
-        require(not found.faults, f"{unread} The readable photos have been written.")
+        for error in result.errors[1:]:
+            _log.warning("Left out %s", error)
+        require(not result.errors, f"{unread} The readable photos have been written.")
 
-    def evaluate(self, path: str, /, *, split: str | None = None) -> Report:
-        return self.score(data.for_model(data.for_testing(path, split), self.skeleton, path))
+    def evaluate(self, path: PathLike, /, *, split: str | None = None) -> Report:
+        """The scores on a data set: by default on its test split, or on everybody if it has none."""
+        source = os.fspath(path)
+        return self.score(data.for_model(data.for_testing(source, split), self.skeleton, source))
 
     def score(self, people: People) -> Report:
+        """The scores on labelled people who have the model's joints."""
         return scoring.report(self.estimates(people), people)
 
     def estimates(self, people: People) -> Float[np.ndarray, "N stages J 3"]:
-        """After each stage, from each person's box."""
+        """x, y and confidence after each stage, from each person's bounding box."""
         return self._map(Canvases(people, self._cascade.canvas_side).batch, len(people))
 
     def _in_boxes(self, photo: Image.Image, boxes: Boxes) -> Float[np.ndarray, "P J 3"]:
@@ -131,13 +170,18 @@ class KeypointPredictor(Predictor):
     def _map(self, fetch: Callable[[np.ndarray], Canvas], count: int, each: int | None = None) -> np.ndarray:
         """`each` is the number of people that a device takes at once. One size of batch compiles only once."""
         first, *later = self._cascade.sizes.values()
-        each = each or max(_PIXELS_AT_ONCE // max([first**2, *(len(self.skeleton) * size**2 for size in later)]), 1)
+        pixels = max([first**2, *(len(self.skeleton) * size**2 for size in later)])
+        each = each or max(_PIXELS_AT_ONCE // pixels, 1)
         return devices.map_batches(
             lambda canvases: self._run(canvases._replace(keypoints=None)),
             fetch,
             count,
             per_device=each,
         )
+
+
+def _open(inputs: PathLike | Sequence[PathLike], fps: float | None) -> Footage:
+    return open_footage(inputs, None if fps is None else frame_rate(fps))
 
 
 make_predictor = KeypointPredictor

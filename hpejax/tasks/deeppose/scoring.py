@@ -18,7 +18,7 @@ from hpejax.protocols import Report
 from hpejax.skeletons import Skeleton
 from hpejax.skeletons.anatomy import SIDES
 from hpejax.tasks.deeppose.canvases import cut
-from hpejax.tasks.deeppose.networks import USUAL_DIAMETER, diagonals, diameter
+from hpejax.tasks.deeppose.networks import TYPICAL_DIAMETER, diagonals, diameter
 
 _log = logging.getLogger(__name__)
 
@@ -31,18 +31,21 @@ _LIMB_CLASSES = {
 _CHAINS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
 _REPORTED_PARTS = ("elbow", "wrist")  # Those that FLIC is scored on.
 _HEADLINES = ("pcp", "pdj", "pdj10")
-_SHOWN, _SHOWN_SIDE = 8, 480
+_SHOWN = 8  # People in the picture of poses.
+_SHOWN_SIDE = 480
 
 Points = Float[Any, "N J 2"]
 
 
 def report(estimates: Float[np.ndarray, "N stages J 3"], people: People) -> Report:
-    """For people who have the model's joints."""
+    """The scores and pictures of every stage's estimates, for people who have the model's joints."""
     stages = {f"stage{n + 1}": estimates[:, n, :, :2] for n in range(estimates.shape[1])}
-    baseline, last = _mean_pose(people), estimates[:, -1]
+    baseline = _mean_pose(people)
+    last = estimates[:, -1]
     scores = score(last[..., :2], people) | _observer_centric_scores(last[..., :2], people) | _coco_scores(last, people)
-    for name, points in stages.items() if len(stages) > 1 else ():
-        scores |= {f"{name}_{key}": value for key, value in score(points, people).items() if key in _HEADLINES}
+    if len(stages) > 1:
+        for name, points in stages.items():
+            scores |= {f"{name}_{key}": value for key, value in score(points, people).items() if key in _HEADLINES}
     scores |= {f"baseline_{key}": value for key, value in score(baseline, people).items()}
     pictures: dict[str, Callable[[], Figure]] = {
         "poses": functools.partial(_sheet, estimates, people),
@@ -52,17 +55,21 @@ def report(estimates: Float[np.ndarray, "N stages J 3"], people: People) -> Repo
 
 
 def score(points: Points, people: People) -> dict[str, float]:
-    """Each score that these joints and labels allow."""
-    truth: Points = people.keypoints
-    skeleton, classes = people.skeleton, _limb_classes(people.skeleton)
+    """Each score that these joints and their ground truth allow, as a fraction."""
+    ground_truth: Points = people.keypoints
+    skeleton = people.skeleton
+    classes = _limb_classes(skeleton)
 
     def per_class(strict: bool) -> dict[str, float]:
-        return _means({name: metrics.pcp(points, truth, limbs, strict=strict) for name, limbs in classes.items()})
+        return _means(
+            {name: metrics.pcp(points, ground_truth, limbs, strict=strict) for name, limbs in classes.items()}
+        )
 
     def detected(size: Any, threshold: float) -> np.ndarray:
-        return np.asarray(metrics.detected_joints(points, truth, size, threshold=threshold))
+        return np.asarray(metrics.detected_joints(points, ground_truth, size, threshold=threshold))
 
-    strict, torso = per_class(True), _torso(people)
+    strict = per_class(True)
+    torso = _torso(people)
     values: dict[str, Any] = {"pcp": list(strict.values()), "pcp_loose": list(per_class(False).values())}
     values |= {f"pcp_{name}": value for name, value in strict.items() if name in _LIMB_CLASSES}
     values |= {"pdj": detected(torso, 0.2), "pdj10": detected(torso, 0.1)}
@@ -71,7 +78,7 @@ def score(points: Points, people: People) -> dict[str, float]:
     counted = [name not in ("pelvis", "thorax") for name in skeleton.joints]
     values["pckh"] = detected(people.head_size, 0.5)[:, counted]
     if np.isnan(people.head_size).all() and {"neck", "head_top"} <= set(skeleton.joints):
-        neck, top = (truth[:, skeleton.joints.index(name)] for name in ("neck", "head_top"))
+        neck, top = (ground_truth[:, skeleton.joints.index(name)] for name in ("neck", "head_top"))
         values["pckh_stick"] = detected(np.linalg.norm(top - neck, axis=-1), 0.5)[:, counted]
     return _means(values)
 
@@ -83,15 +90,16 @@ def observer_centric(points: Points, skeleton: Skeleton) -> Points:
     result = points.copy()
     for chain in _CHAINS:
         across = at[f"right_{chain[0]}"] - at[f"left_{chain[0]}"]
-        turned = across[:, 0] * down[:, 1] - across[:, 1] * down[:, 0] > 0
+        faces_away = across[:, 0] * down[:, 1] - across[:, 1] * down[:, 0] > 0
         own = [name.partition("_")[2] in chain for name in skeleton.joints]
-        result = np.where((turned[:, None] & own)[..., None], points[:, list(skeleton.mirror)], result)
+        result = np.where((faces_away[:, None] & own)[..., None], points[:, list(skeleton.mirror)], result)
     return result
 
 
 def _mean_pose(people: People) -> Points:
     """The baseline: these very people's mean pose, stretched to each one's box."""
-    center, size = people.boxes[:, None, :2], people.boxes[:, None, 2:]
+    center = people.boxes.center[:, None]
+    size = people.boxes.size[:, None]
     total = np.nan_to_num((people.keypoints - center) / size).sum(axis=0)
     return center + size * total / np.maximum(people.labelled.sum(axis=0), 1)[:, None]
 
@@ -133,7 +141,7 @@ def _limb_classes(skeleton: Skeleton) -> dict[str, tuple[tuple[int, int], ...]]:
 
 def _torso(people: People) -> Float[Any, " N"]:
     if not diagonals(people.skeleton):
-        return USUAL_DIAMETER * people.boxes[:, 2:].max(axis=1)
+        return TYPICAL_DIAMETER * people.boxes.size.max(axis=1)
     return np.asarray(diameter(people.keypoints, people.skeleton))
 
 
@@ -143,11 +151,12 @@ def _means(values: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _curves(estimates: Mapping[str, Points], people: People) -> Figure:
-    truth: Points = people.keypoints
-    thresholds, torso = np.linspace(0, 0.5, 26), _torso(people)
+    ground_truth: Points = people.keypoints
+    thresholds = np.linspace(0, 0.5, 26)
+    torso = _torso(people)
 
-    def pdj(points: Any, threshold: float) -> float:
-        hits = metrics.detected_joints(points, truth, torso, threshold=threshold)
+    def pdj(points: Points, threshold: float) -> float:
+        hits = metrics.detected_joints(points, ground_truth, torso, threshold=threshold)
         return 100 * _means({"pdj": hits}).get("pdj", np.nan)
 
     curves = {name: np.array([pdj(points, t) for t in thresholds]) for name, points in estimates.items()}
@@ -155,8 +164,8 @@ def _curves(estimates: Mapping[str, Points], people: People) -> Figure:
 
 
 def _sheet(estimates: Float[np.ndarray, "N stages J 3"], people: People) -> Figure:
-    truth = np.nan_to_num(np.dstack([people.keypoints, people.labelled]))
-    layers = {"truth": truth} | {f"stage {n + 1}": estimates[:, n] for n in range(estimates.shape[1])}
+    ground_truth = np.nan_to_num(np.dstack([people.keypoints, people.labelled]))
+    layers = {"ground truth": ground_truth} | {f"stage {n + 1}": estimates[:, n] for n in range(estimates.shape[1])}
     rows: dict[str, list[np.ndarray]] = {name: [] for name in layers}
     middle = slice(_SHOWN_SIDE // 5, -_SHOWN_SIDE // 5)
     for row in np.unique(np.linspace(0, len(people) - 1, _SHOWN).astype(int)):
