@@ -1,9 +1,9 @@
 """Configs: the keys that every method has, and reading `FILE.py[:VARIANT]` with its overrides."""
 
 import ast
-import functools
 import math
 import runpy
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,17 @@ from typing import Any
 from ml_collections import ConfigDict, config_dict
 
 from hpejax.errors import UserError, require, suggestion
+from hpejax.migrations import RETIRED_KEYS
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
 _CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 # These leave the result as it is, so they may change between the launches of one run.
-FREE_KEYS = ("checkpoint_every", "shard_state", "remat", "tensorboard", "profile", "newer_keys")
+FREE_KEYS = ("checkpoint_every", "shard_state", "remat", "tensorboard", "profile")
 
 _POSITIVE_KEYS = ("steps", "epochs", "batch_size", "microbatches", "log_every", "checkpoint_every")
+_MAX_SEED = 2**31 - 1  # JAX takes a seed as a 32-bit integer.
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list such as 1,2,3"}
 
 
@@ -45,7 +47,7 @@ def base_config(method: str) -> ConfigDict:
 
 
 def with_variant(config: ConfigDict, variant: str, variants: Mapping[str, Callable[[ConfigDict], None]]) -> ConfigDict:
-    """Applies the named variant, if any, to a default config."""
+    """Applies the named variant, if any, to a default config in place, and returns that config."""
     if variant:
         require(variant in variants, f"`config=` has no variant :{variant}. {suggestion(variant, variants)}")
         variants[variant](config)
@@ -53,7 +55,13 @@ def with_variant(config: ConfigDict, variant: str, variants: Mapping[str, Callab
 
 
 def expect(config: ConfigDict, name: str, *layout: str, given: tuple[str, ...] = ()) -> None:
-    """Makes a variant refuse to start without these keys, or on data that lacks one of these glob patterns."""
+    """Makes a variant refuse to start on the wrong data.
+
+    Args:
+        name: the data set's, for messages.
+        layout: glob patterns, each of which must match in the data's folder.
+        given: the dotted keys that must be set, besides `data.train`.
+    """
     config.expects = ConfigDict({"name": name, "layout": layout, "given": ("data.train", *given)})
 
 
@@ -63,14 +71,22 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     Args:
         name: `FILE.py[:VARIANT]`. `canonpose` and `configs/canonpose.py` find the packaged file from anywhere.
         overrides: values by dotted key. Text is converted to the key's type.
+
+    Returns:
+        The config, locked against new keys.
+
+    Example:
+        >>> config = load_config("canonpose:smoke", {"data.subjects": "5,6"})
+        >>> config.data.subjects
+        (5, 6)
     """
     file, colon, variant = name.rpartition(":")
-    if not colon or Path(variant).suffix:
-        file, variant = name, ""
-    namespace = runpy.run_path(str(_find(Path(file))))
-    require("get_config" in namespace, f"{file}: a config file must define get_config(variant).")
-    config = namespace["get_config"](*[variant] if variant else [])
-    _add_newer_keys(config)
+    if not colon or Path(variant).suffix:  # No variant, or the colon of a drive letter.
+        file = name
+        variant = ""
+    path = _find(Path(file))
+    config = _run_file(path, variant)
+    _require_keys(config, path)
     overrides = overrides or {}
     for key, other in (("steps", "epochs"), ("epochs", "steps")):
         if key in overrides:
@@ -79,18 +95,18 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         _override(config, key, value)
     require((config.steps is None) != (config.epochs is None), "Set one of `config.steps` and `config.epochs`.")
     for key in _POSITIVE_KEYS:
-        require(config[key] is None or config[key] > 0, f"`config=`.{key} must be positive, not {config[key]}.")
-    require(0 <= config.seed < 2**31, f"`config.seed` must be from 0 to {2**31 - 1}, not {config.seed}.")
+        require(config[key] is None or config[key] > 0, f"`config.{key}` must be positive, not {config[key]}.")
+    require(0 <= config.seed <= _MAX_SEED, f"`config.seed` must be from 0 to {_MAX_SEED}, not {config.seed}.")
     return config.lock()
 
 
 def steps_for(config: ConfigDict, examples: float) -> int:
-    """`steps`; or as many as pass `epochs` times over so many examples."""
+    """The number of training steps: `config.steps`, or enough for `config.epochs` passes over the examples."""
     return config.steps or math.ceil(config.epochs * examples / config.batch_size)
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested settings, by dotted key."""
+    """Yields (dotted key, value) for each leaf of nested settings."""
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from flattened(value, f"{prefix}{key}.")
@@ -98,23 +114,38 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield prefix + key, value
 
 
-@functools.cache
-def newer_keys(method: str) -> dict[str, Any]:
-    """The keys that were added after a method's release, with the defaults that keep its earlier behaviour."""
-    packaged = _CONFIGS / f"{method}.py"
-    usual = runpy.run_path(str(packaged))["get_config"]() if packaged.is_file() else base_config(method)
-    return {key: usual[key] for key in ("microbatches", *usual.get("newer_keys", ()))}
-
-
-def _add_newer_keys(config: ConfigDict) -> None:
-    """A config that was written for an earlier release gets the keys added since."""
+def _run_file(path: Path, variant: str) -> ConfigDict:
+    try:
+        namespace = runpy.run_path(str(path))
+        require("get_config" in namespace, f"{path}: a config file must define get_config(variant).")
+        config = namespace["get_config"](variant) if variant else namespace["get_config"]()
+    except UserError:
+        raise
+    except Exception as error:  # The file is the user's own program.
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f"{path}, line {lines[-1]}" if lines else path
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{place}: {type(error).__name__}: {cause}") from error
+    require(
+        isinstance(config, ConfigDict) and "method" in config,
+        f"{path}: get_config must return a ConfigDict that starts from hpejax.config.base_config(METHOD).",
+    )
     with config.unlocked():
-        for key, value in newer_keys(config.method).items():
-            *sections, leaf = key.split(".")
-            section = config
-            for name in sections:
-                section[name] = section = section.get(name, ConfigDict())
-            section[leaf] = section.get(leaf, value)
+        for key in RETIRED_KEYS:
+            if key in config:
+                del config[key]
+    return config
+
+
+def _require_keys(config: ConfigDict, path: Path) -> None:
+    """A user's own config must have every key of its method's packaged one, as the method reads them all."""
+    packaged = _CONFIGS / f"{config.method}.py"
+    if packaged.resolve() == path.resolve():
+        return
+    defaults = _run_file(packaged, "") if packaged.is_file() else base_config(config.method)
+    present = dict(flattened(config.to_dict()))
+    missing = [f"config.{key} = {value!r}" for key, value in flattened(defaults.to_dict()) if key not in present]
+    require(not missing, f"{path} lacks keys that {config.method} needs. Add to get_config: {'; '.join(missing)}")
 
 
 def _find(file: Path) -> Path:
@@ -129,14 +160,14 @@ def _find(file: Path) -> Path:
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:
     keys = [known for known, _ in flattened(config.to_dict())]
-    require(key in keys, f"`config=`.{key} is not a key of this config. {suggestion(key, keys)}")
+    require(key in keys, f"`config.{key}` is not a key of this config. {suggestion(key, keys)}")
     parent, _, leaf = key.rpartition(".")
     section = config[parent] if parent else config
     kind = section.get_type(leaf)
     try:
         section[leaf] = _parse(value, kind) if isinstance(value, str) else value
     except (KeyError, SyntaxError, TypeError, ValueError) as error:
-        raise UserError(f"`config=`.{key} takes {_KINDS.get(kind, kind.__name__)}, not {value!r}.") from error
+        raise UserError(f"`config.{key}` takes {_KINDS.get(kind, kind.__name__)}, not {value!r}.") from error
 
 
 def _parse(text: str, kind: type) -> Any:

@@ -1,4 +1,4 @@
-"""A run's folder: whose it is, and the files in it. Every process makes the same calls, and the leader writes."""
+"""A run's folder: which run owns it, and its files. Every process makes the same calls, and the leader writes."""
 
 import contextlib
 import hashlib
@@ -9,8 +9,8 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from hpejax import store, viz
-from hpejax.config import FREE_KEYS, flattened, newer_keys
+from hpejax import migrations, store, viz
+from hpejax.config import FREE_KEYS, flattened
 from hpejax.errors import reading, require, writing
 from hpejax.protocols import Report
 from hpejax.runtime import hosts
@@ -23,32 +23,43 @@ _CURE = "Choose another `workdir=`, or delete the folder to start afresh."
 
 
 def default_workdir(config: ConfigDict) -> str:
-    """A folder name that only this config leads to."""
-    digest = hashlib.sha256(json.dumps(_identity(config.to_dict()), sort_keys=True).encode()).hexdigest()
+    """`runs/METHOD-HASH`, where the hash is of every key that affects the result."""
+    settings = migrations.as_first_released(_by_dotted_key(config.to_dict()))
+    hashed = {key: value for key, value in settings.items() if key not in FREE_KEYS}
+    digest = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()
     return f"runs/{config.method}-{digest[:8]}"
 
 
 class RunFolder:
-    """Refuses a folder that holds anything but this run. Nothing is written before it is `claimed`."""
+    """The folder of the run with this config. It refuses one that holds anything else.
+
+    Nothing is written before it is `claimed`.
+
+    Attributes:
+        model: where the stored model goes.
+        traces: where the profiler's traces go.
+    """
 
     def __init__(self, path: PathLike, config: ConfigDict) -> None:
         self.path = epath.Path(path)
-        self.model, self.traces = self.path / "model", self.path / "tensorboard"
+        self.model = self.path / "model"
+        self.traces = self.path / "tensorboard"
         self.log = Log(self.path, tensorboard=config.tensorboard)
         self._config = config.to_dict()
         hosts.run_on_leader(self._check)
 
     @contextlib.contextmanager
     def claimed(self, fingerprint: str) -> Iterator[None]:
-        """Holds the folder against other jobs."""
-        hosts.require_same((fingerprint, _identity(self._config)), "configs or training data")
+        """Locks the folder against other jobs, and records the config and the training data's `fingerprint`."""
+        hosts.require_same((fingerprint, _identity(_by_dotted_key(self._config))), "configs or training data")
         with contextlib.ExitStack() as held:
 
             def claim() -> None:
                 with writing(self.path):
                     held.enter_context(exclusive(self.path))
                 self._check(fingerprint)
-                write_json(self.path / "config.json", self._config | {"fingerprint": fingerprint})
+                header = {"format_version": migrations.RUN_VERSION, "fingerprint": fingerprint}
+                write_json(self.path / "config.json", header | self._config)
 
             hosts.run_on_leader(claim)
             require(
@@ -58,10 +69,11 @@ class RunFolder:
             yield
 
     def checkpoints(self, stage: str) -> epath.Path:
+        """The folder of this stage's checkpoints."""
         return self.path / "checkpoints" / stage
 
     def stage_model(self, stage: str) -> epath.Path:
-        """Where the model lies once this stage has finished."""
+        """Where the model is stored once this stage has finished."""
         return self.path / "checkpoints" / f"{stage}-finished"
 
     def results(self) -> dict[str, float] | None:
@@ -73,6 +85,8 @@ class RunFolder:
             return json.loads(path.read_bytes())
 
     def finish(self, report: Report) -> None:
+        """Writes the pictures, and last the scores, which mark the run as finished."""
+
         def write() -> None:
             losses = [{key: x for key, x in row.items() if key not in PACE_KEYS} for row in self.log.rows()]
             viz.save(viz.loss_curves(losses), self.path / "loss.png")
@@ -88,13 +102,10 @@ class RunFolder:
             found = [file.name for pattern in _RUN_FILES for file in self.path.glob(pattern)]
             require(not found, f"{self.path} holds {', '.join(found[:3])}, but no config.json of a run. {_CURE}")
             return
-        with reading(self.path / "config.json", "a run's config"):
-            stored = json.loads((self.path / "config.json").read_bytes())
-            trained_on = stored.pop("fingerprint", None)
-            require(trained_on, f"it is not a run's. {_CURE}")
-            before, now = _identity(stored), _identity(self._config)
+        stored, trained_on = _read_config(self.path / "config.json")
+        before = _identity(stored)
+        now = _identity(_by_dotted_key(self._config))
         changed = [key for key in before | now if before.get(key) != now.get(key)]
-        before, now = (newer_keys(self._config["method"]) | keys for keys in (before, now))
         changes = [f"{key} was {before.get(key)!r}, not {now.get(key)!r}" for key in changed]
         require(not changes, f"{self.path} holds a different run ({'; '.join(changes[:3])}). {_CURE}")
         require(
@@ -103,7 +114,24 @@ class RunFolder:
         )
 
 
-def _identity(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A key that a later release added counts only once it is changed, so that earlier runs still resume."""
-    settings, usual = json.loads(json.dumps([dict(flattened(config)), newer_keys(config["method"])]))
-    return {key: x for key, x in settings.items() if key not in FREE_KEYS and (key not in usual or x != usual[key])}
+def _read_config(path: epath.Path) -> tuple[dict[str, Any], str]:
+    """A run's settings by dotted key, brought up to date, and its training data's fingerprint."""
+    with reading(path, "a run's config"):
+        settings = dict(flattened(json.loads(path.read_bytes())))
+        fingerprint = settings.pop("fingerprint", None)
+        require(fingerprint and "method" in settings, f"it is not a run's config. {_CURE}")
+        version = settings.pop("format_version", 1)
+        require(
+            version <= migrations.RUN_VERSION, f"it has format version {version}, from a newer hpejax. Upgrade hpejax."
+        )
+    return migrations.migrate_run(version, settings), fingerprint
+
+
+def _by_dotted_key(config: Mapping[str, Any]) -> dict[str, Any]:
+    """As they come back from JSON, which turns tuples into lists."""
+    return json.loads(json.dumps(dict(flattened(config))))
+
+
+def _identity(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that affect the result. Those under `expects` only check the data's folder."""
+    return {key: value for key, value in settings.items() if key not in FREE_KEYS and not key.startswith("expects.")}
