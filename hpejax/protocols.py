@@ -32,7 +32,7 @@ class Examples(Protocol):
     def __len__(self) -> int: ...
 
     def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> PyTree:
-        """These examples. What the host chooses at random for one, such as its frames, follows from its seed.
+        """The examples at these rows, stacked. Each one's random choices, such as its frames, follow from its seed.
 
         Several threads call it at once, and each process asks only for its own rows. So the shapes must not depend
         on which rows those are.
@@ -54,11 +54,13 @@ class Loss(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """A stretch of training that fits the `params` of one network.
+    """A phase of training that fits the `params` of one network.
 
     Attributes:
         network: its key in `Model.variables`.
+        examples: what its batches are drawn from.
         loss: a pure function of (every network's variables, the global batch, a random key).
+        optimizer: for that network's `params`.
         finish: runs once after the last step. Later stages and the stored model get its result.
     """
 
@@ -76,7 +78,7 @@ class Report(NamedTuple):
     pictures: Mapping[str, Callable[[], "Figure"]]
 
     def on_training_data(self) -> "Report":
-        """The report with keys that cannot be taken for held-out scores."""
+        """The report with `train_` in each key, so that none is mistaken for a held-out score."""
         return self._replace(scores={re.sub("^(baseline_)?", r"\1train_", key): x for key, x in self.scores.items()})
 
 
@@ -97,7 +99,8 @@ class Task(Protocol):
     def stage(self, name: str, model: Model) -> Stage:
         """Builds a stage as it starts or resumes, from the model that the earlier stages left."""
 
-    def evaluate(self, model: Model) -> Report: ...
+    def evaluate(self, model: Model) -> Report:
+        """The trained model's scores and pictures."""
 
 
 class Signature(NamedTuple):

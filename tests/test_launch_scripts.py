@@ -13,7 +13,7 @@ import pytest
 
 LAUNCH = Path(__file__).parent.parent / "launch"
 AWKWARD = ["--config=canonpose", '--workdir=l\'été "a b" $(touch made) `touch made`; * \\ & ~', "--config.data.eval="]
-OPTIONS = {"local": ["--processes=1"], "slurm": ["--nodes=2"], "tpu_pod": ["--tpu=pod", "--zone=here"]}
+OPTIONS = {"local": ["--processes=1", "--port=1"], "slurm": ["--nodes=2"], "tpu_pod": ["--tpu=pod", "--zone=here"]}
 TOOLS = {
     "python": f'exec "{sys.executable}" -c "import json, sys; print(json.dumps(sys.argv[1:]))" "$@"',
     "sbatch": 'for last; do :; done; exec sh -c "${last#--wrap=}"',
@@ -33,7 +33,7 @@ def call(tmp_path):
 
 @pytest.mark.parametrize("name", OPTIONS)
 def test_flags_arrive_as_they_were_typed_and_a_dry_run_shows_how(call, tmp_path, name):
-    script = [LAUNCH / f"{name}.sh", *OPTIONS[name], "--python=python", *["--port=1"] * (name == "local")]
+    script = [LAUNCH / f"{name}.sh", *OPTIONS[name], "--python=python"]
     shown = call(*script, "--dry_run", "--", *AWKWARD).stdout
     for output in (call(*script, "--", *AWKWARD).stdout, call(*shlex.split(shown)).stdout):
         arguments = json.loads(output)

@@ -14,7 +14,7 @@ from hpejax.training.step import State
 
 
 class Checkpoints:
-    """Keeps the two newest states of a stage that comes after so many `earlier_steps`."""
+    """Keeps the two newest states of a stage. Messages count steps from the run's start, by adding `earlier_steps`."""
 
     def __init__(self, folder: epath.Path, earlier_steps: int = 0) -> None:
         self._earlier_steps = earlier_steps
@@ -39,10 +39,12 @@ class Checkpoints:
 
     @property
     def what_is_kept(self) -> str:
+        """A sentence for an error message."""
         step = self._earlier_steps + self.latest_step
         return f"The last good checkpoint, of step {step}, is kept." if step else "No checkpoint had been saved."
 
     def save(self, step: int, state: State) -> None:
+        """Writes the state with its checksum, and returns once it is complete."""
         checksum = {"checksum": _checksum(state)}
         try:
             self._checkpointer.save(step, state, force=True, custom_metadata=checksum)
@@ -54,8 +56,8 @@ class Checkpoints:
         self._steps.append(step)
 
     def restore(self, layout: State) -> State:
-        """The newest state, laid out on the devices as asked, whichever it was saved from."""
-        *_, before, step = self._steps
+        """The newest state with the shardings of `layout`, whatever devices it was saved from."""
+        *_, previous, step = self._steps
         try:
             state = self._checkpointer.load(step, layout)
             expected = (self._checkpointer.metadata(step).custom_metadata or {}).get("checksum")
@@ -67,16 +69,16 @@ class Checkpoints:
             cause = "its values are not those that were saved"
         raise UserError(
             f"{self._checkpointer.directory / str(step)}: this checkpoint cannot be read ({cause}). If it is damaged, "
-            f"delete that folder; the same command then goes on from step {self._earlier_steps + before}."
+            f"delete that folder; the same command then goes on from step {self._earlier_steps + previous}."
         )
 
 
 def _checksum(state: State) -> int:
     """The sum of all values' bits, which is the same however they are sharded."""
 
-    def own_sum() -> np.uint64:
+    def local_sum() -> np.uint64:
         shards = (shard for array in jax.tree.leaves(state) for shard in array.addressable_shards)
         parts = (np.asarray(shard.data) for shard in shards if shard.replica_id == 0)
         return np.sum([part.view(f"u{part.itemsize}").sum(dtype=np.uint64) for part in parts], dtype=np.uint64)
 
-    return int(np.sum(hosts.all_gather(own_sum)))
+    return int(np.sum(hosts.all_gather(local_sum)))

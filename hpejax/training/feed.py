@@ -35,41 +35,48 @@ class Feed:
         rows = batch_rows(len(self.examples), self.batch_size, seed=self.seed, stage=self.stage, step=step)
         seeds = np.random.SeedSequence([self.seed, self.stage], spawn_key=[step]).generate_state(self.batch_size)
         with _off_the_accelerator():
-            loaded = [self.examples.batch(rows[own], seeds[own]) for own in self._own_places]
+            loaded = [self.examples.batch(rows[local], seeds[local]) for local in self._local_positions]
         return self.mesh.spread(loaded)
 
     @contextlib.contextmanager
     def ahead(self, steps: Iterable[int]) -> Iterator[Iterator[list[PyTree]]]:
-        """These steps' `batches` in order, which threads load before they are asked for."""
-        threads, upcoming = min(max((os.cpu_count() or 1) // 2, 1), _MAX_THREADS), iter(steps)
+        """An iterator over these steps' `batches`, in order, which threads prefetch."""
+        threads = min(max((os.cpu_count() or 1) // 2, 1), _MAX_THREADS)  # The other cores are for the step.
+        upcoming = iter(steps)
         pool = ThreadPoolExecutor(threads, "feed")
         loading: collections.deque[Future[list[PyTree]]] = collections.deque()
 
-        def order(count: int) -> None:
+        def prefetch(count: int) -> None:
             loading.extend(pool.submit(self.batches, step) for step in itertools.islice(upcoming, count))
 
         def in_order() -> Iterator[list[PyTree]]:
             while loading:
-                order(1)
+                prefetch(1)
                 yield loading.popleft().result()
 
         try:
-            order(threads + 1)
+            prefetch(threads + 1)
             yield in_order()
         finally:
             pool.shutdown(cancel_futures=True)
 
     @functools.cached_property
-    def _own_places(self) -> Int[np.ndarray, "microbatches M"]:
-        places = np.arange(self.batch_size).reshape(self.microbatches, -1)
-        return places[:, self.mesh.own_rows(places.shape[1])]
+    def _local_positions(self) -> Int[np.ndarray, "microbatches M"]:
+        """Where this process's examples lie in the global batch."""
+        positions = np.arange(self.batch_size).reshape(self.microbatches, -1)
+        return positions[:, self.mesh.own_rows(positions.shape[1])]
 
 
 def batch_rows(count: int, batch_size: int, *, seed: int, stage: int, step: int) -> Int[np.ndarray, " B"]:
-    """The step's rows of an endless sequence of epochs, each a fresh shuffle of `count` examples."""
-    epochs, places = np.divmod(step * batch_size + np.arange(batch_size), count)
+    """The step's rows of an endless sequence of epochs, each a fresh shuffle of `count` examples.
+
+    Example:
+        >>> sorted(batch_rows(4, 4, seed=0, stage=0, step=7).tolist())
+        [0, 1, 2, 3]
+    """
+    epochs, positions = np.divmod(step * batch_size + np.arange(batch_size), count)
     return np.concatenate(
-        [_shuffle(count, seed, stage, epoch)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
+        [_shuffle(count, seed, stage, epoch)[positions[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
     )
 
 

@@ -17,9 +17,9 @@ from hpejax.runtime.files import is_remote, write_bytes
 
 PACE_KEYS = ("examples_per_second", "input_wait")
 
-_UPLOAD_SECONDS = 20
+_UPLOAD_SECONDS = 20  # Each upload to a bucket rewrites the whole file.
 
-Row = Mapping[str, Any]
+Row = Mapping[str, Any]  # A step, a stage's name, and numbers by name.
 
 
 class Log:
@@ -33,6 +33,7 @@ class Log:
             import_extra("tensorboard", "tensorboard")
 
     def rows(self) -> list[dict[str, Any]]:
+        """Every complete line of `metrics.jsonl`."""
         path = self._metrics.path
         with reading(path, "a run's log"):
             # What follows the last newline is a line that a kill cut short.
@@ -43,35 +44,44 @@ class Log:
         self._metrics.restart(b"".join(_line(row) for row in self.rows() if row["step"] <= step))
 
     def add(self, row: Row) -> None:
+        """Appends a line to `metrics.jsonl`, and an event for TensorBoard."""
         self._metrics.append(_line(row))
         if self._events:
             self._events.append(_event(row))
 
     def flush(self) -> None:
-        for file in filter(None, (self._metrics, self._events)):
-            file.flush()
+        """Uploads what a bucket does not have yet."""
+        self._metrics.flush()
+        if self._events:
+            self._events.flush()
 
 
-class Pace:
-    """Measures the examples a second, and the share of the time that is spent waiting for them."""
+class Throughput:
+    """Measures the examples per second, and the share of the time that is spent waiting for them."""
 
     def __init__(self) -> None:
         self.restart()
 
     def restart(self) -> None:
-        self._since, self._waited, self._examples = time.perf_counter(), 0.0, 0
+        self._since = time.perf_counter()
+        self._waited = 0.0
+        self._examples = 0
 
     @contextlib.contextmanager
     def waiting_for(self, examples: int) -> Iterator[None]:
+        """Times the wait for a batch of this size."""
         start = time.perf_counter()
         yield
-        self._waited, self._examples = self._waited + time.perf_counter() - start, self._examples + examples
+        self._waited += time.perf_counter() - start
+        self._examples += examples
 
     def lap(self) -> dict[str, float]:
+        """The values of `PACE_KEYS` since the last lap."""
         seconds = time.perf_counter() - self._since
-        pace = float(f"{self._examples / seconds:.4g}"), round(self._waited / seconds, 4)
+        examples_per_second = float(f"{self._examples / seconds:.4g}")
+        input_wait = round(self._waited / seconds, 4)
         self.restart()
-        return dict(zip(PACE_KEYS, pace, strict=True))
+        return dict(zip(PACE_KEYS, (examples_per_second, input_wait), strict=True))
 
 
 @contextlib.contextmanager
@@ -88,11 +98,14 @@ class _GrowingFile:
     """A bucket's objects cannot be appended to, so there it is uploaded whole, now and then."""
 
     def __init__(self, path: epath.Path) -> None:
-        self.path, self._content, self._uploaded = path, b"", 0.0
+        self.path = path
+        self._content = b""  # Kept only for a bucket.
+        self._uploaded = 0.0
 
     def restart(self, content: bytes) -> None:
         write_bytes(self.path, content)
-        self._content, self._uploaded = content * is_remote(self.path), time.monotonic()
+        self._content = content if is_remote(self.path) else b""
+        self._uploaded = time.monotonic()
 
     def append(self, content: bytes) -> None:
         if is_remote(self.path):
@@ -115,10 +128,13 @@ def _line(row: Row) -> bytes:
 
 
 def _event(row: Row) -> bytes:
-    event = import_extra("tensorboard.compat.proto.event_pb2", "tensorboard").Event(wall_time=time.time())
-    event.step = row["step"]
-    for name in (name for name in row if name not in ("step", "stage")):
-        event.summary.value.add(tag=f"{row['stage']}/{name}", simple_value=row[name])
-    record, writers = io.BytesIO(), import_extra("tensorboard.summary.writer.record_writer", "tensorboard")
-    writers.RecordWriter(record).write(event.SerializeToString())
-    return record.getvalue()
+    """The row as one record of an event file."""
+    protos = import_extra("tensorboard.compat.proto.event_pb2", "tensorboard")
+    records = import_extra("tensorboard.summary.writer.record_writer", "tensorboard")
+    event = protos.Event(wall_time=time.time(), step=row["step"])
+    for name, value in row.items():
+        if name not in ("step", "stage"):
+            event.summary.value.add(tag=f"{row['stage']}/{name}", simple_value=value)
+    buffer = io.BytesIO()
+    records.RecordWriter(buffer).write(event.SerializeToString())
+    return buffer.getvalue()

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,8 +26,8 @@ class State(NamedTuple):
     finite_steps: Int[Array, ""]  # Falls behind `step` for good at the first non-finite loss or weight.
 
 
-# Takes the state, whose buffers it reuses, a step's microbatches, and whether each device's process wishes to stop.
-# Gives the next state and whether anybody does. That answer rides on the step, so agreeing costs no round trip.
+# Takes the state, which it donates, a step's microbatches, and whether each device's process requests a stop.
+# Gives the next state and whether any does. That answer rides on the step, so agreeing costs no round trip.
 Step = Callable[[State, Sequence[PyTree], Bool[Array, " devices"]], tuple[State, Bool[Array, ""]]]
 
 
@@ -45,66 +45,71 @@ class Learner:
     shard_state: bool = False
 
     def layout(self, variables: dict[str, PyTree], batch: PyTree) -> State:
-        """The shape and place of each of the state's arrays."""
+        """The shape, dtype and sharding of each of the state's arrays."""
 
         def placed(array: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
             sharding = self.mesh.sharded(array.shape) if self.shard_state else self.mesh.replicated
             return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
 
         terms = jax.eval_shape(self.stage.loss, variables, batch, jax.random.key(0)).terms
-        return jax.tree.map(placed, jax.eval_shape(functools.partial(self._fresh, ("loss", *terms)), variables))
+        return jax.tree.map(placed, jax.eval_shape(functools.partial(self._initial, ("loss", *terms)), variables))
 
     def initial_state(self, layout: State, variables: dict[str, PyTree]) -> State:
-        build = jax.jit(functools.partial(self._fresh, tuple(layout.loss_sums)), out_shardings=_shardings(layout))
+        """The state before the first step, built straight into the shardings of `layout`."""
+        build = jax.jit(functools.partial(self._initial, tuple(layout.loss_sums)), out_shardings=_shardings(layout))
         return build(jax.device_get(variables))
 
     def compile(self, layout: State) -> Step:
-        places, gradient_layout = _shardings(layout), self._params(layout)
-        results = places, self.mesh.replicated
+        """The step for states of this `layout`. It is compiled at its first call."""
+        state_shardings = _shardings(layout)
+        gradient_layout = self._params(layout)
+        result_shardings = (state_shardings, self.mesh.replicated)
         if self.microbatches == 1:
 
-            def step(state: State, batches: Sequence[PyTree], wishes: Array) -> tuple[State, Array]:
-                return self._update(*self._learn(state, batches[0], 0)), wishes.any()
+            def step(state: State, batches: Sequence[PyTree], stop_requests: Array) -> tuple[State, Array]:
+                return self._update(*self._gradients(state, batches[0], 0)), stop_requests.any()
 
-            return jax.jit(step, donate_argnums=0, out_shardings=results)
+            return jax.jit(step, donate_argnums=0, out_shardings=result_shardings)
 
         # The loop is the host's: inside a compiled one, a CPU's convolutions are twenty times slower.
         @jax.jit(out_shardings=_shardings(gradient_layout))
         def zeros() -> PyTree:
             return jax.tree.map(jnp.zeros_like, gradient_layout)
 
-        @jax.jit(donate_argnums=(0, 1), out_shardings=(places, _shardings(gradient_layout)))
+        @jax.jit(donate_argnums=(0, 1), out_shardings=(state_shardings, _shardings(gradient_layout)))
         def accumulate(state: State, total: PyTree, batch: PyTree, part: Array) -> tuple[State, PyTree]:
-            state, gradients = self._learn(state, batch, part)
+            state, gradients = self._gradients(state, batch, part)
             return state, optax.tree.add_scale(total, 1 / self.microbatches, gradients)
 
-        @jax.jit(donate_argnums=0, out_shardings=results)
-        def update(state: State, total: PyTree, wishes: Array) -> tuple[State, Array]:
-            return self._update(state, total), wishes.any()
+        @jax.jit(donate_argnums=0, out_shardings=result_shardings)
+        def update(state: State, total: PyTree, stop_requests: Array) -> tuple[State, Array]:
+            return self._update(state, total), stop_requests.any()
 
-        def accumulated_step(state: State, batches: Sequence[PyTree], wishes: Array) -> tuple[State, Array]:
+        def accumulated_step(state: State, batches: Sequence[PyTree], stop_requests: Array) -> tuple[State, Array]:
             total = zeros()
             for part, batch in enumerate(batches):
                 state, total = accumulate(state, total, batch, part)
                 if jax.default_backend() == "cpu":  # Queued calls would each hold their scratch memory.
                     jax.block_until_ready(total)
-            return update(state, total, wishes)
+            return update(state, total, stop_requests)
 
         return accumulated_step
 
-    def _fresh(self, terms: Sequence[str], variables: dict[str, PyTree]) -> State:
+    def _initial(self, terms: Sequence[str], variables: dict[str, PyTree]) -> State:
         optimizer = self.stage.optimizer.init(variables[self.stage.network]["params"])
         loss_sums = {name: jnp.zeros((), jnp.float32) for name in terms}
         return State(jnp.int32(0), variables, optimizer, loss_sums, jnp.int32(0))
 
-    def _learn(self, state: State, batch: PyTree, part: Array | int) -> tuple[State, PyTree]:
+    def _gradients(self, state: State, batch: PyTree, part: Array | int) -> tuple[State, PyTree]:
         """The state with this microbatch's losses and statistics, and its gradients."""
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.seed), self.index), state.step)
         key = jax.random.fold_in(key, part) if self.microbatches > 1 else key
 
         def loss(params: PyTree) -> tuple[Array, Loss]:
             # Left sharded, the weights could make the compiler split the features instead of the batch.
-            variables = jax.lax.with_sharding_constraint(self._with(state, params=params), self.mesh.replicated)
+            variables = jax.lax.with_sharding_constraint(
+                self._variables_with(state, params=params), self.mesh.replicated
+            )
             with recomputing() if self.remat else contextlib.nullcontext():
                 result = self.stage.loss(variables, batch, key)
             return result.total, result
@@ -115,7 +120,9 @@ class Learner:
             name: jnp.where(after_log_line, 0, state.loss_sums[name]) + value / self.microbatches
             for name, value in {"loss": result.total, **result.terms}.items()
         }
-        return state._replace(variables=self._with(state, **result.collections), loss_sums=loss_sums), gradients
+        return state._replace(
+            variables=self._variables_with(state, **result.collections), loss_sums=loss_sums
+        ), gradients
 
     def _update(self, state: State, gradients: PyTree) -> State:
         updates, optimizer = self.stage.optimizer.update(gradients, state.optimizer, self._params(state))
@@ -123,7 +130,7 @@ class Learner:
         finite = jnp.isfinite(state.loss_sums["loss"] + optax.tree.sum(params))
         return state._replace(
             step=state.step + 1,
-            variables=self._with(state, params=params),
+            variables=self._variables_with(state, params=params),
             optimizer=optimizer,
             finite_steps=state.finite_steps + (finite & (state.finite_steps == state.step)),
         )
@@ -131,7 +138,7 @@ class Learner:
     def _params(self, state: State) -> PyTree:
         return state.variables[self.stage.network]["params"]
 
-    def _with(self, state: State, **collections: PyTree) -> dict[str, Any]:
+    def _variables_with(self, state: State, **collections: PyTree) -> dict[str, PyTree]:
         return state.variables | {self.stage.network: state.variables[self.stage.network] | collections}
 
 

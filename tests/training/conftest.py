@@ -17,7 +17,8 @@ def toy():
     toy = types.SimpleNamespace(path=path, **runpy.run_path(str(path)))
 
     def train(folder, task=None, stop_after=0, should_stop=None, **settings):
-        config, calls = toy.get_config(), itertools.count(1)
+        config = toy.get_config()
+        calls = itertools.count(1)
         config.update(settings)
         should_stop = should_stop or (lambda: next(calls) == stop_after)
         return training.train(task or toy.Regression(), config, training.RunFolder(folder, config), should_stop)

@@ -1,9 +1,7 @@
 """The trainer as real processes on 127.0.0.1, which are signalled, killed and short of room."""
 
-import errno
 import http.server
 import os
-import queue
 import signal
 import socket
 import subprocess
@@ -13,9 +11,6 @@ import time
 
 import jax
 import pytest
-
-from hpejax.errors import UserError
-from hpejax.training import locking
 
 pytestmark = pytest.mark.trains
 
@@ -58,7 +53,9 @@ def test_a_signal_to_one_process_saves_all_and_another_topology_resumes(toy, sta
     job[1].terminate()
     (_, leader), (_, other) = (process.communicate(timeout=120) for process in job)
     assert [process.returncode for process in job] == [143, 143], leader + other
-    assert ("4 x cpu in 2 processes" in leader, "Saved at step" in leader, "Saved at step" in other) == (1, 1, 0)
+    assert "4 x cpu in 2 processes" in leader
+    assert "Saved at step" in leader
+    assert "Saved at step" not in other
     assert [path.read_text() for path in tmp_path.glob("loaded-*")] == ["16", "16"]
     toy.train(run)
     assert toy.numbers(run).expected == toy.numbers(unbroken)
@@ -73,7 +70,9 @@ def test_a_kill_in_a_save_and_a_full_disk_lose_nothing(toy, start, tmp_path, unb
     assert job.wait() == -signal.SIGKILL
     (job,) = start(run, env={"LARGEST_FILE": "10000"})
     last_line = job.communicate(timeout=120)[1].splitlines()[-1]
-    assert (job.returncode, "cannot save step" in last_line, "is kept" in last_line) == (1, True, True), last_line
+    assert job.returncode == 1, last_line
+    assert "cannot save step" in last_line
+    assert "is kept" in last_line
     toy.train(run)
     assert toy.outcome(run) == toy.outcome(unbroken)
 
@@ -84,7 +83,9 @@ def test_two_processes_resume_in_a_bucket(toy, start, bucket, tmp_path, unbroken
     job = start("gs://bucket/run", "--config.shard_state", processes=2, env=bucket.environment)
     (table, log), (silence, _) = (process.communicate(timeout=200) for process in job)
     assert [process.returncode for process in job] == [0, 0], log
-    assert ("Resuming from step 43" in log, "error" in table, "error" in silence) == (True, True, False)
+    assert "Resuming from step 43" in log
+    assert "error" in table  # The toy's score.
+    assert "error" not in silence
     assert toy.numbers(bucket.download("run", tmp_path / "back")).expected == toy.numbers(unbroken)
 
 
@@ -105,36 +106,5 @@ def test_processes_with_different_data_all_refuse(toy, start, tmp_path):
     job = start(tmp_path / "run", processes=2, env={"UNEQUAL_TESTS": "1"})
     for process in job:
         assert "The processes have different data" in process.communicate(timeout=120)[1]
-    assert ([process.returncode for process in job], (tmp_path / "run/results.json").exists()) == ([1, 1], False)
-
-
-def test_a_job_whose_lease_was_taken_stops(tmp_path, monkeypatch):
-    statuses = queue.Queue()
-    monkeypatch.setattr(locking, "is_remote", lambda path: True)
-    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.2)
-    monkeypatch.setattr(os, "_exit", statuses.put)
-    with locking.exclusive(tmp_path):
-        (tmp_path / ".lock").write_text("another job")
-        assert statuses.get(timeout=10) == 1
-
-
-def test_a_lease_keeps_others_out_until_its_holder_is_gone(tmp_path, monkeypatch):
-    monkeypatch.setattr(locking, "is_remote", lambda path: True)
-    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.2)
-    (tmp_path / ".lock").write_text("a job that was killed")
-    threads = threading.active_count()
-    with locking.exclusive(tmp_path), pytest.raises(UserError, match="in use"), locking.exclusive(tmp_path):
-        pass
-    assert (list(tmp_path.iterdir()), threading.active_count() <= threads) == ([], True)
-
-
-def test_a_disk_without_flock_is_leased_and_a_killed_job_leaves_no_lock(tmp_path, monkeypatch):
-    def unsupported(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr("fcntl.flock", unsupported)
-    monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.2)
-    for name in (".lock", ".lease"):
-        (tmp_path / name).write_text("a job that was killed on another node")
-    with locking.exclusive(tmp_path), pytest.raises(UserError, match="in use"), locking.exclusive(tmp_path):
-        pass
+    assert [process.returncode for process in job] == [1, 1]
+    assert not (tmp_path / "run/results.json").exists()

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hpejax import store
 from hpejax.errors import UserError
 from hpejax.runtime.devices import Mesh
 from hpejax.training.feed import batch_rows
+from hpejax.training.step import Learner
 
 pytestmark = pytest.mark.trains  # Runs are compared bit for bit, so all must be compiled alike.
 
@@ -55,7 +57,8 @@ def test_a_damaged_checkpoint_is_named_and_nothing_is_lost(toy, tmp_path, unbrok
     step = 14 if jax.default_backend() == "cpu" else 15  # An accelerator has one more step in its queue.
     newest = tmp_path / f"checkpoints/first/{step}"
     largest = max(files_in(newest), key=lambda path: path.stat().st_size)
-    content, middle = largest.read_bytes(), largest.stat().st_size // 2
+    content = largest.read_bytes()
+    middle = len(content) // 2
     for damaged in (content[:middle], content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]):
         largest.write_bytes(damaged)
         before = files_in(tmp_path)
@@ -99,13 +102,14 @@ def test_somebody_elses_files_are_left_alone(toy, tmp_path, name):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
 
 
-def test_microbatches_add_up_to_the_batch_and_each_step_compiles_once(toy, tmp_path, caplog):
-    with jax.log_compiles():
-        for microbatches in (1, 4):
-            toy.train(tmp_path / str(microbatches), toy.Regression(plain=True), microbatches=microbatches)
+def test_microbatches_add_up_to_the_batch_and_each_step_is_traced_once(toy, tmp_path, monkeypatch):
+    stages = len(toy.Regression.schedule)
+    for name in ("_gradients", "_update"):
+        monkeypatch.setattr(Learner, name, chex.assert_max_traces(getattr(Learner, name), n=stages))
+    for microbatches in (1, 4):
+        chex.clear_trace_counter()
+        toy.train(tmp_path / str(microbatches), toy.Regression(plain=True), microbatches=microbatches)
     assert toy.numbers(tmp_path / "4").expected == toy.numbers(tmp_path / "1")
-    for name in ("step", "accumulate", "update"):
-        assert caplog.text.count(f"Compiling jit({name})") == len(toy.Regression.schedule), name
 
 
 def test_remat_tensorboard_and_the_profiler_leave_the_result(toy, tmp_path, unbroken):

@@ -80,7 +80,7 @@ class Regression:
 
     def evaluate(self, model):
         score = jax.jit(lambda x, y: (Network().apply(model.variables["second"], x) - y) ** 2)
-        first = self.unequal_tests * jax.process_index()
+        first = jax.process_index() if self.unequal_tests else 0
         errors = devices.map_rows(score, X[first:], Y[first:], per_device=4)
         return Report({"error": float(errors.mean()), "scored": len(errors)}, {})
 
