@@ -1,6 +1,6 @@
-"""Turns published PyTorch weights into a stored model.
+"""Converts published PyTorch weights to a stored model.
 
-  python -m hpejax.convert --config=configs/posec3d.py:paper --weights=FILE.pth --output=DIR [--config.KEY=VALUE ...]
+  hpejax convert --config=configs/posec3d.py:paper --weights=FILE.pth --output=DIR [--config.KEY=VALUE ...]
 
 The config says what the file does not, such as the size of the input and the names of the classes.
 """
@@ -13,7 +13,8 @@ from hpejax.errors import require
 
 
 def main(config_flags: cli.ConfigFlags) -> None:
-    config, output = config_flags.load(), epath.Path(cli.FLAGS.output)
+    config = config_flags.load()
+    output = epath.Path(cli.FLAGS.output)
 
     from hpejax import store  # Late, so that --help and mistyped flags answer at once.
     from hpejax.runtime import files
@@ -25,6 +26,8 @@ def main(config_flags: cli.ConfigFlags) -> None:
 
 if __name__ == "__main__":
     declared = cli.ConfigFlags()
-    flags.DEFINE_multi_string("weights", None, "A .pth file. Give one for each network of the config, in its order.")
+    flags.DEFINE_multi_string(
+        "weights", None, "A .pth file of weights. Give one for each network of the config, in order."
+    )
     flags.DEFINE_string("output", None, "The folder to store the model in.")
     cli.run(lambda: main(declared), __doc__, required=["config", "weights", "output"], config=declared)

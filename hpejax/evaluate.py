@@ -1,6 +1,6 @@
 """Scores a model on labelled data and prints one JSON object.
 
-python -m hpejax.evaluate --model=MODEL --data=PATH
+hpejax evaluate --model=MODEL --data=PATH
 """
 
 import json
@@ -11,8 +11,9 @@ from hpejax import cli, methods
 
 
 def main(method_flags: cli.MethodFlags) -> None:
+    # Late, so that --help and mistyped flags answer at once.
     from hpejax import datasets, store
-    from hpejax.runtime import hosts  # Late, so that --help and mistyped flags answer at once.
+    from hpejax.runtime import hosts
 
     model = store.load(cli.FLAGS.model)
     with hosts.together():

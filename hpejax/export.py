@@ -1,6 +1,6 @@
 """Writes a model's array function, with its weights and normalisation, as a `jax.export` artefact.
 
-  python -m hpejax.export --model=MODEL --output=FILE
+  hpejax export --model=MODEL --output=FILE
 
 It takes any batch size, and runs on CPU, CUDA and TPU with JAX alone:
 
@@ -35,6 +35,6 @@ def main(method_flags: cli.MethodFlags) -> None:
 
 if __name__ == "__main__":
     flags.DEFINE_string("model", None, cli.MODEL_HELP)
-    flags.DEFINE_string("output", None, "The file to write.")
+    flags.DEFINE_string("output", None, "The file to write the exported model to, such as model.jaxexport.")
     declared = cli.MethodFlags("export")
     cli.run(lambda: main(declared), __doc__, required=["model", "output"])

@@ -1,6 +1,6 @@
 """Trains a model. Run the same command again to resume.
 
-  python -m hpejax.launch --config=configs/METHOD.py[:VARIANT] [--workdir=DIR] [--config.KEY=VALUE ...]
+  hpejax launch --config=configs/METHOD.py[:VARIANT] [--workdir=DIR] [--config.KEY=VALUE ...]
 
 With no --config.data.train it trains on built-in synthetic data. The variant :smoke is a short trial, and :paper
 is the published network and recipe. Add --help after --config to list that config's keys, and see the config
@@ -19,11 +19,9 @@ from hpejax import cli, methods
 def main(config_flags: cli.ConfigFlags) -> None:
     config = config_flags.load()
 
+    # Late, so that --help and mistyped flags answer at once.
     from hpejax import training
-    from hpejax.runtime import (
-        devices,
-        hosts,  # Late, so that --help and mistyped flags answer at once.
-    )
+    from hpejax.runtime import devices, hosts
 
     devices.Mesh().check_batch_size(config.batch_size, config.microbatches)  # Before any data is read.
     folder = training.RunFolder(cli.FLAGS.workdir or training.default_workdir(config), config)
@@ -38,6 +36,7 @@ def main(config_flags: cli.ConfigFlags) -> None:
 
 
 def _table(scores: Mapping[str, float]) -> str:
+    """Each score beside its baseline, if it has one."""
     lines = [f"\n{'':<24}{'model':>10}{'baseline':>10}"]
     for key in scores:
         if not key.startswith("baseline_"):

@@ -1,6 +1,6 @@
 """Runs a model on your own data.
 
-python -m hpejax.predict --model=MODEL --input=PATH [--input=PATH ...] --output=FILE
+hpejax predict --model=MODEL --input=PATH [--input=PATH ...] --output=FILE
 """
 
 from absl import flags
@@ -17,7 +17,7 @@ def main(method_flags: cli.MethodFlags) -> None:
 
 if __name__ == "__main__":
     flags.DEFINE_string("model", None, cli.MODEL_HELP)
-    flags.DEFINE_multi_string("input", None, "A file or folder. For a lifter, one for each camera of a take.")
+    flags.DEFINE_multi_string("input", None, "The file or folder to read. For a lifter, give one for each camera.")
     flags.DEFINE_string("output", None, "The file to write. Its extension chooses the format.")
     declared = cli.MethodFlags("predict")
     cli.run(lambda: main(declared), __doc__, required=["model", "input", "output"])

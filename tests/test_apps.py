@@ -39,12 +39,14 @@ def test_a_run_ends_with_scores_and_pictures(run):
 
 
 def test_a_run_that_is_interrupted_equals_an_unbroken_one(commands, run, tmp_path):
-    log, process = tmp_path / "metrics.jsonl", commands.start("launch", SMOKE, f"--workdir={tmp_path}")
+    log = tmp_path / "metrics.jsonl"
+    process = commands.start("launch", SMOKE, f"--workdir={tmp_path}")
     while process.poll() is None and not (log.exists() and "refilm" in log.read_text()):
         time.sleep(0.005)
     process.send_signal(signal.SIGINT)
     stderr = commands.finish(process)[1]
-    assert (process.returncode, "Saved at step" in stderr) == (130, True), stderr
+    assert process.returncode == 130, stderr
+    assert "Saved at step" in stderr
     assert "Resuming" in commands.succeed("launch", SMOKE, f"--workdir={tmp_path}")[1]
     assert [row["loss"] for row in log_of(tmp_path)] == [row["loss"] for row in log_of(run)]
     for name in ("model/variables.npz", "results.json"):
@@ -79,7 +81,8 @@ def test_evaluate_agrees_with_an_outside_scoring_of_predict(commands, run, peopl
     output = np.load(tmp_path / "3d.npz")
     assert output["joint_names"].tolist() == list(people.skeleton.joints)
     np.testing.assert_allclose(output["canonical"] @ output["rotations"].mT, output["joints_3d"], atol=0.1)
-    predicted, truth = output["joints_3d"], people.joints_3d - people.joints_3d[:, :, :1]
+    predicted = output["joints_3d"]
+    truth = people.joints_3d - people.joints_3d[:, :, :1]
     scale = np.sum(predicted * truth, axis=(2, 3), keepdims=True) / np.sum(predicted**2, axis=(2, 3), keepdims=True)
     assert scores["n_mpjpe"] == pytest.approx(np.linalg.norm(scale * predicted - truth, axis=-1).mean(), rel=1e-3)
 

@@ -8,7 +8,12 @@ _FLAG_OF = {"inputs": "input"}
 
 
 def with_flags(message: str) -> str:
-    """Respells the parameters that a message names, as `errors.UserError` describes them."""
+    """Respells the parameters that a message names, as `errors.UserError` describes them.
+
+    Example:
+        >>> with_flags("Give `fps=`, or `sync=False`.")
+        'Give --fps, or --nosync.'
+    """
 
     def flag(match: re.Match[str]) -> str:
         name = _FLAG_OF.get(match["name"], match["name"])
@@ -20,5 +25,7 @@ def with_flags(message: str) -> str:
 
 
 class FlagFormatter(logging.Formatter):
+    """Applies `with_flags` to a log's lines."""
+
     def format(self, record: logging.LogRecord) -> str:
         return with_flags(super().format(record))
