@@ -1,6 +1,9 @@
 """The options that methods declare, against the predictors that receive them."""
 
+import ast
+import functools
 import inspect
+import textwrap
 
 import pytest
 
@@ -12,22 +15,25 @@ from hpejax.predictors import Predictor
 RECEIVERS = {"evaluate": "evaluate", "predict": "_predict", "export": "signature"}
 
 
-def keywords(function):
-    """Its named parameters, and whether it takes others too."""
+def accepted(function, predictor):
+    """A function's named parameters, with those of whatever it passes its `**options` to."""
     parameters = inspect.signature(function).parameters.values()
-    named = {p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
-    return named, any(p.kind is p.VAR_KEYWORD for p in parameters)
+    names = {p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
+    for parameter in parameters:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            for callee in callees(inspect.unwrap(function), parameter.name, predictor):
+                names |= accepted(callee, predictor)
+    return names
 
 
-def accepted(predictor, name):
-    """What a method takes, counting for its `**options` what the other methods that it calls take."""
-    function = inspect.unwrap(getattr(predictor, name))
-    named, takes_others = keywords(function)
-    if takes_others:
-        for called in function.__code__.co_names:
-            if called != name and inspect.isfunction(getattr(predictor, called, None)):
-                named |= accepted(predictor, called)
-    return named
+def callees(function, options, predictor):
+    """The methods of the predictor, and the module's functions and classes, that it calls with `**options`."""
+    scope = function.__globals__ | {"self": predictor}
+    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
+        if isinstance(node, ast.Call) and f"**{options}" in map(ast.unparse, node.keywords):
+            first, *attributes = ast.unparse(node.func).split(".")
+            if first in scope:
+                yield functools.reduce(getattr, attributes, scope[first])
 
 
 @pytest.mark.parametrize("command", RECEIVERS)
@@ -37,7 +43,7 @@ def test_each_option_is_a_parameter_of_the_predictor(method, command):
     (predictor,) = (kind for kind in Predictor.__subclasses__() if kind.__module__ == module.__name__)
     declared = [option.name for option in methods.options(method, command)]
     assert len(set(declared)) == len(declared)
-    assert set(declared) <= accepted(predictor, RECEIVERS[command])
+    assert set(declared) <= accepted(getattr(predictor, RECEIVERS[command]), predictor)
 
 
 def test_methods_that_share_a_name_each_keep_their_help():
