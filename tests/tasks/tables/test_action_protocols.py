@@ -9,22 +9,26 @@ import pytest
 from hpejax import datasets, formats, methods, skeletons
 from hpejax.config import load_config
 from hpejax.errors import UserError
-from hpejax.formats.keypoints import Naming
+from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.scores import read_scores
 from hpejax.tasks.posec3d.networks import Stream, make_spec
 
 
 def stream_of(keys):
-    return Stream.from_spec(make_spec(load_config("posec3d:paper", keys), skeletons.load("coco17"), "ab"), "joints")
+    return Stream.from_spec(
+        make_spec(load_config("posec3d:paper", keys), skeletons.load("coco17"), ["a", "b"]), "joints"
+    )
 
 
 def test_kinetics_side_files_give_the_same_clips_in_the_same_order(action_sets):
-    whole, joined = (formats.Annotations(action_sets / f"{x}.pkl").clips("train", Naming()) for x in ("all", "k400"))
+    whole, joined = (
+        formats.Annotations(action_sets / f"{x}.pkl").clips("train", SkeletonHint()) for x in ("all", "k400")
+    )
     assert [clip.name for clip in joined] == ["clip0", "clip1", "clip2", "clip3"]
     np.testing.assert_array_equal(*([clip.keypoints for clip in clips] for clips in (whole, joined)))
     (action_sets / "kpfiles/1.pkl").unlink()
     with pytest.raises(UserError, match=r"kpfiles/1\.pkl is missing"):
-        formats.Annotations(action_sets / "k400.pkl").clips("train", Naming())
+        formats.Annotations(action_sets / "k400.pkl").clips("train", SkeletonHint())
 
 
 def test_ntu120_draws_its_later_classes_twice(configured):
@@ -50,7 +54,7 @@ def test_the_ablations_of_sampling_and_cropping():
 @pytest.mark.parametrize(("backbone", "blocks", "count"), [("c3d", "1,1,2,2,2", 6_944_860), ("x3d", "5,11,7", 543_762)])
 def test_the_full_backbones_have_pyskls_sizes(backbone, blocks, count):
     config = load_config("posec3d:paper", {"model.backbone": backbone, "model.blocks": blocks})
-    stream = Stream.from_spec(make_spec(config, skeletons.load("coco17"), range(60)), "joints")
+    stream = Stream.from_spec(make_spec(config, skeletons.load("coco17"), list(map(str, range(60)))), "joints")
     assert sum(x.size for x in jax.tree.leaves(jax.eval_shape(stream.init, jax.random.key(0))["params"])) == count
 
 

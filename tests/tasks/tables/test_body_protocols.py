@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hpejax.tasks.eventhpe.spec import EventsSpec
+from hpejax.tasks.maq.spec import VideoSpec
 
 from hpejax import body as bodies
+from hpejax import specs
 from hpejax.config import load_config
 from hpejax.errors import UserError
 from hpejax.tasks.eventhpe import data as event_data
@@ -20,7 +23,9 @@ from hpejax.tasks.maq.tracking import Sightings
 @pytest.mark.parametrize(("start", "height"), [("hmr", 0.3), ("vibe", 0.5)])
 def test_mmhpsds_estimates_take_the_place_of_the_true_start(mmhpsd_folders, start, height):
     root, _, poses = mmhpsd_folders
-    events = load_config("eventhpe:paper", {"events.steps": 2}).events.to_dict()
+    events = specs.from_config(
+        EventsSpec, load_config("eventhpe:paper", {"events.steps": 2}).events.to_dict(), "events"
+    )
     clip = event_data.for_testing(f"{root}/a", (), 0, bodies.load(root / "smpl.npz"), events, start).clips.fetch(0)
     np.testing.assert_allclose(clip.estimate.pose.ravel(), poses[0, 0], atol=1e-6)
     np.testing.assert_allclose([clip.estimate.translation, clip.translation[0]], [[0, height, 3], [0, 0, 3]])
@@ -29,7 +34,7 @@ def test_mmhpsds_estimates_take_the_place_of_the_true_start(mmhpsd_folders, star
 
 
 def test_dyna3dpws_boxes_follow_its_pictures_into_the_frame(dyna3dpw):
-    (take,) = maq_data.for_testing(dyna3dpw, "test", (), 0, None, "", {"size": (48, 48)})[""]
+    (take,) = maq_data.for_testing(dyna3dpw, "test", (), 0, None, "", VideoSpec((48, 48), 4, 30))[""]
     labels = take.clip(np.arange(4)).labels
     np.testing.assert_array_equal(labels.visible.T, [[1, 1, 1, 1], [0, 0, 1, 1]])
     np.testing.assert_allclose(labels.boxes[2], np.array([[6, 12, 21, 37], [30, 10, 40, 30]]) - 0.25)
@@ -40,7 +45,7 @@ def test_3dpws_protocol_scores_the_true_pose_far_under_the_baseline(threedpw, li
     shutil.copy(licensed / "SMPL_MALE.npz", Path(threedpw[0]) / "SMPL_FEMALE.npz")
     shutil.copy(licensed / "SMPL_MALE.npz", threedpw[0])
     model = bodies.load(licensed / "SMPLX_NEUTRAL.npz")
-    (take,) = maq_data.for_testing(threedpw[0], "test", (), 0, model, threedpw[0], {"size": (96, 64)})[""]
+    (take,) = maq_data.for_testing(threedpw[0], "test", (), 0, model, threedpw[0], VideoSpec((96, 64), 4, 30))[""]
     labels = take.clip(np.arange(4)).labels
     frame, person = np.nonzero(labels.visible)
     _, boxes, joints, pose, _, expression = (np.nan_to_num(field[frame, person]) for field in labels)

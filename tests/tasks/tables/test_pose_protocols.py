@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import types
 
 import jax
 import numpy as np
@@ -10,7 +11,6 @@ import pytest
 from hpejax import methods, skeletons
 from hpejax.errors import UserError
 from hpejax.tasks.canonpose import labelled, scoring
-from hpejax.tasks.canonpose.motion import Motion
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,8 @@ def test_hip_spread_tells_views_from_instants():
     canonical[:, :, 0, 0] = [3, -3]
     canonical[1, :, :, 1] = 8
     hips = skeletons.Skeleton.from_names(["left_hip", "right_hip"])
-    scores = scoring._hip_spread(Motion(canonical, canonical, None, None, hips, False, None), np.ones((2, 2), bool))
+    lifted = types.SimpleNamespace(joints_3d=canonical, canonical=canonical, skeleton=hips)
+    scores = scoring._hip_spread(lifted, np.ones((2, 2), bool))
     assert scores["left_hip_std"] == 5
     assert scores["right_hip_std"] == 4
     assert scores["hip_spread"] == pytest.approx(math.sqrt(9 / 2))
