@@ -29,6 +29,7 @@ def start(toy, tmp_path):
         command = [sys.executable, toy.path, f"--config={toy.path}", f"--workdir={workdir}", *flags]
         cluster = [f"--coordinator=127.0.0.1:{free_port()}", f"--processes={processes}"]
         settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices), **dict(env)}
+        settings["PYTHONPATH"] = str(toy.path.parents[2])  # This checkout, whichever one is installed.
         options = {"cwd": tmp_path, "env": os.environ | settings, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         for index in range(processes):
             own = [*cluster, f"--process_id={index}"] if processes > 1 else []
