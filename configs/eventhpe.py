@@ -29,7 +29,6 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.update(clips=600, eval_clips=100)  # To render.
     config.data.update(image_size="", time_unit="")  # For recordings that do not say.
     config.data.update(start="", start_body="")  # Score MMHPSD from its hmr or vibe estimates, which are for this body.
-    config.newer_keys = ("data.start", "data.start_body", "model.dtype")
 
     config.events = ConfigDict({"size": 96, "bins": 8, "polarity": True, "steps": 8, "step_seconds": 2 / 15})
     config.augment = ConfigDict({"crop": 48, "rotation": 0.0, "zoom": 0.0, "shift": 0.0, "flips": True})
@@ -50,10 +49,8 @@ def get_config(variant: str = "") -> ConfigDict:
 
     optimizer = {"name": "muon", "learning_rate": 4e-3, "weight_decay": 0.05, "clip_norm": 1.0}
     optimizer |= {"schedule": "one_cycle", "drops": (0.1,)}
-    config.flow_optimizer, config.optimizer = (
-        ConfigDict(optimizer | {"name": "adamw", "learning_rate": 8e-3}),
-        ConfigDict(optimizer),
-    )
+    config.flow_optimizer = ConfigDict(optimizer | {"name": "adamw", "learning_rate": 8e-3})
+    config.optimizer = ConfigDict(optimizer)
     variants = {"smoke": _smoke, "recording": _recording, "cmu": _cmu, "paper": _paper}
     tables = {"mmhpsd": _mmhpsd, "mmhpsd_hmr": _mmhpsd_hmr, "mmhpsd_vibe": _mmhpsd_vibe}
     return with_variant(config, variant, variants | tables)
@@ -63,8 +60,10 @@ def _smoke(config: ConfigDict) -> None:
     config.update(steps=600, flow_share=0.55, log_every=100, checkpoint_every=300)
     config.data.update(clips=128, eval_clips=16)
     config.events.update(size=32, bins=4, steps=4)
-    config.augment.crop, config.loss.smoothness = 32, 0.3
-    config.flow.reach, config.flow_optimizer.name = 2.0, "muon"
+    config.augment.crop = 32
+    config.loss.smoothness = 0.3
+    config.flow.reach = 2.0
+    config.flow_optimizer.name = "muon"
     config.shape.update(blocks=(1,), hidden=32, joint_features=32)
 
 
@@ -76,7 +75,8 @@ def _recording(config: ConfigDict) -> None:
 
 def _cmu(config: ConfigDict) -> None:
     config.update(steps=16000, flow_share=0.75)
-    config.flow.width, config.loss.stillness = 1.0, 0.03
+    config.flow.width = 1.0
+    config.loss.stillness = 0.03
     config.data.update(clips=4000, eval_clips=300, eval_subjects=(2, 35, 135))
     config.data.subjects = (1, 3, 5, 6, 7, 8, 10, 11, 12, 14, 16, 26, 27, 29, 32, 49, 127, 131)
 
@@ -96,7 +96,7 @@ def _paper(config: ConfigDict) -> None:
 
 
 def _mmhpsd(config: ConfigDict, *estimates: str) -> None:
-    """From the true start.
+    """From the ground-truth start.
 
     python -m hpejax.launch --config=eventhpe:mmhpsd --config.data.train=mmhpsd --config.body=SMPL_MALE.pkl
     """

@@ -25,7 +25,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.update(steps=2000, batch_size=4)
     config.body = "open_smplx_lowpoly"  # Or a SMPL-X file.
     config.threshold = 0.4  # The confidence from which a query counts as a person.
-    config.iou = 0.5  # The overlap from which a box may match a true one.
+    config.iou = 0.5  # The IoU from which a bounding box may match the ground truth's.
 
     config.data.weights = ()  # How often each source is drawn from; by default all alike.
     config.data.update(train_split="train", eval_split="test", smpl="")  # For BEDLAM and 3DPW.
@@ -99,7 +99,7 @@ def _3dpw(config: ConfigDict) -> None:
 
 
 def _dyna3dpw(config: ConfigDict) -> None:
-    """Trains as :3dpw does, and scores tracking alone, at the overlap that the publisher's scorer takes.
+    """Trains as :3dpw does, and scores tracking alone, at the IoU that the publisher's scorer takes.
 
     python -m hpejax.launch --config=maq:dyna3dpw --config.data.train=3dpw,bedlam --config.data.eval=Dyna3DPW \
         --config.body=SMPLX_NEUTRAL.npz --config.data.smpl=FOLDER

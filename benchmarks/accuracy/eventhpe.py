@@ -1,12 +1,14 @@
 """EventHPE on simulated events, and FlowNet on a real recording."""
 
+import dataclasses
 import json
 from pathlib import Path
 
 from benchmarks.running import train
 from hpejax import store
 
-_MOTION, _CRADLE = "cmu_mocap/cmu_smpl_poses_30fps.npz", "events/davis346_cradle.aedat4"
+_MOTION = "cmu_mocap/cmu_smpl_poses_30fps.npz"
+_CRADLE = "events/davis346_cradle.aedat4"
 
 
 def default(data: Path, folder: Path) -> None:
@@ -21,8 +23,9 @@ def cmu(data: Path, folder: Path) -> None:
     """The ablations share the first run's FlowNet and renders, and train a new ShapeNet for as many steps."""
     keys: dict[str, object] = {"data.train": data / _MOTION}
     whole = train(folder / "cmu", "eventhpe:cmu", **keys)
-    model, config = store.load(whole), json.loads((whole / "config.json").read_text())
-    store.save(store.Model(model.method, model.spec, {"flow": model.variables["flow"]}), folder / "flownet")
+    model = store.load(whole)
+    config = json.loads((whole / "config.json").read_text())
+    store.save(dataclasses.replace(model, variables={"flow": model.variables["flow"]}), folder / "flownet")
     steps = config["steps"] - round(config["steps"] * config["flow_share"])
     keys |= {"init_from": folder / "flownet", "flow_share": 0, "steps": steps}
     train(folder / "no flow input", "eventhpe:cmu", **keys, **{"shape.sees_flow": False})

@@ -10,7 +10,8 @@ from PIL import Image
 
 from hpejax import losses
 
-_STEPS, _SMOOTHNESS = 300, 0.1
+_STEPS = 300
+_SMOOTHNESS = 0.1
 
 
 @jax.jit

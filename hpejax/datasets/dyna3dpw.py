@@ -1,4 +1,4 @@
-"""Dyna3DPW: some of 3DPW's test videos, with everybody's boxes and identities."""
+"""Dyna3DPW: some of 3DPW's test videos, with everybody's bounding boxes and identities."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from hpejax.formats.archives import open_npz
 from hpejax.formats.motion.mot import Tracks
 from hpejax.formats.pickles import pickled_member
 from hpejax.runtime.files import PathLike
+from hpejax.structures import Boxes
 
 EXPECTED = "Dyna3DPW has dyna3dpw_tracking_gts.npz and NAME/*.jpg"
 FPS = 30.0
@@ -22,6 +23,7 @@ class TrackedTake(NamedTuple):
 
 
 def labels_in(path: PathLike) -> epath.Path | None:
+    """The label file of a Dyna3DPW folder, or None if this is not one."""
     root = epath.Path(path)
     return min(root.glob("*tracking_gts.npz"), default=None) if root.is_dir() else None
 
@@ -35,7 +37,7 @@ def read_takes(labels: epath.Path) -> list[TrackedTake]:
             photos = [labels.parent / sequence / epath.Path(name).name for name in names]
             for photo in photos:
                 require(photo.exists(), f"its image {photo} is missing. {EXPECTED}.")
-            boxes = [np.reshape(frames[name][2], (-1, 2, 2)).cumsum(axis=1).reshape(-1, 4) for name in names]
+            boxes = [Boxes.from_corner_size(np.reshape(frames[name][2], (-1, 4))).corners for name in names]
             ids = np.concatenate([np.ravel(frames[name][3]) for name in names])
             frame = np.repeat(np.arange(len(names)), list(map(len, boxes)))
             require(len(ids) == len(frame), f"{sequence} has {len(frame)} boxes, but {len(ids)} ids.")

@@ -14,32 +14,35 @@ from hpejax.formats.archives import open_npz
 from hpejax.formats.pickles import load_joblib
 from hpejax.runtime.files import PathLike
 
-SIDE, BINS, FPS = 256, 4, 15.0
-FOCAL, CENTER = 335.86, 128.2
+SIDE = 256
+BINS = 4
+FPS = 15.0
+FOCAL = 335.86
+CENTER = 128.2
 
 
-class _Layout(NamedTuple):
+class _MmhpsdLayout(NamedTuple):
     events: str
     grey: str
     label: str
 
 
 _LAYOUTS = {
-    "events_256": _Layout(
+    "events_256": _MmhpsdLayout(
         "events_256/SEQ/eventNNNN.png", "full_pic_256/SEQ/fullpicNNNN.jpg", "pose_events/SEQ/poseNNNN.pkl"
     ),
-    "mmhpsd_events": _Layout(
+    "mmhpsd_events": _MmhpsdLayout(
         "mmhpsd_events/SEQ/events_frame_04/events_NNNN.npz",
         "mmhpsd_grayscale_img/SEQ/imgs/fullpicNNNN.jpg",
         "mmhpsd_events/SEQ/poses/pose_NNNN.npz",
     ),
 }
 EXPECTED = "; or ".join(", ".join(layout) for layout in _LAYOUTS.values())
-# What two other methods made of a clip's first frame.
+# HMR's and VIBE's estimates of a clip's first frame.
 STARTS = {"hmr": "hmr_results/SEQ/fullpicNNNN_hmr.pkl", "vibe": "vibe_results_0802/SEQ/fullpicNNNN_vibe08.pkl"}
 
 
-class Label(NamedTuple):
+class SmplLabel(NamedTuple):
     """SMPL's parameters in the camera's axes."""
 
     pose: Float[np.ndarray, "24 3"]
@@ -48,12 +51,12 @@ class Label(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Take:
+class MmhpsdTake:
     """One sequence. The events of frame n are those up to frame n + 1."""
 
     root: epath.Path
     name: str
-    layout: _Layout
+    layout: _MmhpsdLayout
 
     @property
     def subject(self) -> int:
@@ -79,7 +82,8 @@ class Take:
         with reading(path, "a grey frame"), path.open("rb") as file:
             return np.asarray(Image.open(file).convert("L")).reshape(SIDE, SIDE)
 
-    def label(self, frame: int) -> Label:
+    def label(self, frame: int) -> SmplLabel:
+        """The ground truth."""
         path = self._path(self.layout.label, frame)
         with reading(path, "a pose"), path.open("rb") as file:
             if path.suffix == ".npz":
@@ -88,14 +92,17 @@ class Take:
             else:
                 shape, pose, translation, *_ = load_joblib(file.read())
             parts = zip((pose, shape, translation), ((24, 3), (10,), (3,)), strict=True)
-            return Label(*(np.asarray(array, np.float32).reshape(sizes) for array, sizes in parts))
+            return SmplLabel(*(np.asarray(array, np.float32).reshape(sizes) for array, sizes in parts))
 
-    def estimate(self, frame: int, method: str) -> Label:
+    def estimate(self, frame: int, method: str) -> SmplLabel:
+        """The estimate by one of `STARTS`."""
         path = self._path(STARTS[method], frame)
         with reading(path, "an estimated pose"):
             _, _, parameters, translation, *_ = load_joblib(path.read_bytes())
             first = np.asarray(parameters, np.float32).reshape(-1, 85)[0]
-            return Label(first[3:75].reshape(24, 3), first[75:], np.asarray(translation, np.float32).reshape(-1, 3)[0])
+            return SmplLabel(
+                first[3:75].reshape(24, 3), first[75:], np.asarray(translation, np.float32).reshape(-1, 3)[0]
+            )
 
     def _path(self, pattern: str, frame: int) -> epath.Path:
         return self.root / pattern.replace("NNNN", f"{frame:04d}").replace("SEQ", self.name)
@@ -105,10 +112,10 @@ def is_mmhpsd(path: PathLike) -> bool:
     return any((epath.Path(path) / folder).is_dir() for folder in _LAYOUTS)
 
 
-def list_takes(path: PathLike) -> list[Take]:
-    """Group 4 is left out, as in the paper."""
+def list_takes(path: PathLike) -> list[MmhpsdTake]:
+    """The sequences in a folder. Group 4 is left out, as in the paper."""
     root = epath.Path(path)
     folder = next(folder for folder in _LAYOUTS if (root / folder).is_dir())
     names = sorted(entry.name for entry in (root / folder).iterdir() if re.match(r"subject\d+_group[^4]", entry.name))
     require(names, f"{path}: it has no sequence such as subject01_group1_time1. MMHPSD holds {EXPECTED}.")
-    return [Take(root, name, _LAYOUTS[folder]) for name in names]
+    return [MmhpsdTake(root, name, _LAYOUTS[folder]) for name in names]

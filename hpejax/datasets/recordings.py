@@ -47,6 +47,11 @@ class Framing:
     Attributes:
         bins: its channels, which last equally long.
         polarity: a cell holds its ON events less its OFF events. Otherwise it is 1 if anything fired.
+
+    Example:
+        >>> events = Events(t=np.array([0, 60]), x=np.array([0, 1]), y=np.array([0, 0]), on=np.array([True, False]))
+        >>> Framing(bins=2, polarity=True).frame(events, 0, 100, (2, 1)).tolist()
+        [[[1.0, 0.0], [0.0, -1.0]]]
     """
 
     bins: int
@@ -70,6 +75,7 @@ class Framing:
         return np.ascontiguousarray(sums.T).reshape(height, width, self.bins)
 
     def frames(self, recording: Recording, edges: Sequence[int]) -> Iterator[Float[np.ndarray, "H W M"]]:
+        """A frame from each of these times, in microseconds, to the next."""
         for packet, (start, end) in zip(recording.packets(edges), itertools.pairwise(edges), strict=True):
             yield self.frame(packet, start, end, recording.size)
 

@@ -90,7 +90,7 @@ def test_text_reads_alike_however_it_is_saved(events, tmp_path, header, line):
         ("1 2 1 100\n", "columns must be t, x, y, p"),
         ("0.1 1.5 2 1\n", "whole pixels"),
         ("hello\n", "none of its first 30 lines"),
-        ("0.5 1 2 1\n900.5 1 2 1\n", "--time_unit"),
+        ("0.5 1 2 1\n900.5 1 2 1\n", "`time_unit=`"),
     ],
 )
 def test_bad_text_is_explained(tmp_path, text, message):

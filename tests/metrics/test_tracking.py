@@ -3,15 +3,14 @@ import pytest
 
 from hpejax.formats.motion.mot import Tracks, write_mot
 from hpejax.metrics.tracking import tracking_scores
+from hpejax.structures import Boxes
 
 motmetrics = pytest.importorskip("motmetrics")
 
 
 def read(path):
     rows = np.loadtxt(path, delimiter=",")
-    return Tracks(
-        rows[:, 0].astype(int), rows[:, 1].astype(int), rows[:, 2:6].reshape(-1, 2, 2).cumsum(1).reshape(-1, 4)
-    )
+    return Tracks(rows[:, 0].astype(int), rows[:, 1].astype(int), Boxes.from_corner_size(rows[:, 2:6]).corners)
 
 
 @pytest.mark.parametrize(("iou", "mota", "idf1"), [(0.5, 0.526462, 0.557659), (0.01, 0.598886, 0.581756)])
@@ -22,7 +21,8 @@ def test_tud_campus_scores_as_in_trackeval(data, iou, mota, idf1):
 
 def test_videos_are_pooled_by_their_boxes_and_may_be_empty():
     walk = Tracks(np.arange(4), np.zeros(4, int), np.tile([0.0, 0, 10, 20], (4, 1)))
-    switched, nobody = walk._replace(person=np.array([0, 0, 0, 1])), Tracks(*(x[:0] for x in walk))
+    switched = walk._replace(person=np.array([0, 0, 0, 1]))
+    nobody = Tracks(*(x[:0] for x in walk))
     scores = tracking_scores([(walk, switched), (walk, nobody), (nobody, nobody)])
     assert scores == pytest.approx({"mota": 1 - 5 / 8, "idf1": 2 * 3 / 12, "id_switches": 1})
 

@@ -2,7 +2,9 @@
 
 import json
 import math
+import shutil
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -17,12 +19,16 @@ from hpejax.datasets.recordings import letterbox
 from hpejax.errors import UserError
 from hpejax.formats.events.recording import Frame, grey_of
 from hpejax.formats.media.video import Video
-from hpejax.tasks.eventhpe.networks import Networks
+from hpejax.structures import Camera
+from hpejax.tasks.eventhpe.networks import EventNetworks
 from hpejax.tasks.eventhpe.starting import read_start
+from hpejax.tasks.eventhpe.task import make_spec
 
 BODY = body.load("open_smpl_lowpoly")
-CAMERA = synthetic.Camera((80, 64), 80 * mmhpsd.FOCAL / mmhpsd.SIDE)
-STEPS, STEP, EPOCH = 5, 133_333, 1_700_000_000_000_000
+CAMERA = Camera((80, 64), 80 * mmhpsd.FOCAL / mmhpsd.SIDE)
+STEPS = 5
+STEP = 133_333
+EPOCH = 1_700_000_000_000_000
 
 
 def train(folder, variant, overrides):
@@ -45,10 +51,12 @@ def model(run):
 @pytest.fixture(scope="module")
 def take(tmp_path_factory):
     """A walker's events on a sensor that is not the model's, with the start pose; and the scene."""
-    folder, random = tmp_path_factory.mktemp("take"), np.random.default_rng(3)
+    folder = tmp_path_factory.mktemp("take")
+    random = np.random.default_rng(3)
     staging = synthetic.Staging(CAMERA, frames=4 * STEPS + 1, fps=30, distance=(1, 1))
     scene = staging.draw(BODY, lambda random, n, fps: synthetic.make_motion("walk", random, frames=n, fps=fps), random)
-    times, grey = EPOCH + np.arange(staging.frames) * STEP // 4, grey_of(scene.images(range(staging.frames)))
+    times = EPOCH + np.arange(staging.frames) * STEP // 4
+    grey = grey_of(scene.images(range(staging.frames)))
     t, x, y, on = formats.Events.joined(synthetic.EventSensor().watch(map(Frame, times, grey), random))
     np.savez(folder / "events.npz", t=t, x=x, y=y, p=on, **{"frames/t": times[::4], "frames/pixels": grey[::4]})
     pose, shape, translation, _ = scene.actors[0]
@@ -69,13 +77,15 @@ def test_predict_chains_clips_and_follows_the_walker(commands, run, take, tmp_pa
     commands.succeed("predict", f"--model={run}", *options)
     (motion,) = formats.read_body_motions(tmp_path / "é out.npz")
     assert np.load(tmp_path / "é out.npz")["t_us"].tolist() == [EPOCH + STEP * n for n in range(STEPS + 1)]
-    assert (motion.fps, motion.up, motion.licensed) == (pytest.approx(7.5, abs=1e-3), "-y", False)
+    assert motion.fps == pytest.approx(7.5, abs=1e-3)
+    assert motion.up == "-y"
+    assert not motion.licensed
     found = CAMERA.project(
         np.asarray(body.forward_joints(BODY, motion.pose, motion.shape, translation=motion.translation))
     )
     true = scene.labels([0, 4 * STEPS]).keypoints[:, 0, :24]
     np.testing.assert_allclose(found[0], true[0], atol=1e-3)
-    assert np.abs(found[-1] - true[1]).mean() < 0.8 * np.abs(true[0] - true[1]).mean()
+    assert np.abs(found[-1] - true[1]).mean() < 0.7 * np.abs(true[0] - true[1]).mean()
 
 
 def test_meshes_animations_and_flow_are_written(model, take, tmp_path):
@@ -100,10 +110,70 @@ def test_meshes_animations_and_flow_are_written(model, take, tmp_path):
     np.testing.assert_allclose(flow, expected, atol=1e-3)
 
 
+def test_a_track_gives_a_motion_and_its_files(model, take, tmp_path):
+    folder, scene = take
+    track = model.track(folder / "events.npz", start=folder / "start.npz")
+    motion = track.to_motion()
+    chex.assert_shape(motion.joints, (STEPS + 1, 1, 33, 3))
+    assert {"pelvis", "nose", "left_ear", "right_heel", "left_big_toe"} <= set(motion.joint_names)
+    np.testing.assert_allclose(motion.time, np.arange(STEPS + 1) * STEP / 1e6)
+    start = motion.cameras[0].project(motion.joints[0, 0, :22])
+    np.testing.assert_allclose(start, scene.labels([0]).keypoints[0, 0, :22], atol=1e-2)
+    with pytest.raises(UserError, match="read already"):
+        track.to_motion()
+
+    for name in ("walk.csv", "walk.trc", "walk.bvh"):
+        model.predict(folder / "events.npz", tmp_path / name, start=folder / "start.npz")
+    table = np.genfromtxt(tmp_path / "walk.csv", delimiter=",", names=True)
+    np.testing.assert_allclose(table["pelvis_y"], 1000 * motion.joints[:, 0, 0, 1], atol=0.1)
+    assert "left_heel" in (tmp_path / "walk.trc").read_text()
+    assert f"Frames: {STEPS + 1}" in (tmp_path / "walk.bvh").read_text()
+    with pytest.raises(UserError, match="holds a body"):
+        model.predict(folder / "events.npz", tmp_path / "flow.trc")
+
+
+def test_a_model_finds_its_body_in_its_run_and_asks_for_it_once_moved(tmp_path, licensed, take):
+    body_file = shutil.copy(licensed / "SMPL_MALE.npz", tmp_path)
+    small = {"data.clips": 1, "data.eval_clips": 1, "flow.width": 0.03, "flow.decoders": 1, "shape.joint_features": 0}
+    config = load_config("eventhpe:smoke", small | {"body": body_file})
+    task = methods.make_task(config)
+    model = task.initialize(jax.random.key(0))
+    assert model.local_paths == {"body": body_file}
+    run = training.RunFolder(tmp_path / "run", config)
+    with run.claimed(task.fingerprint):
+        store.save(model, run.model)
+
+    description = (run.model / "model.json").read_text()
+    assert json.loads(description)["spec"]["body"] == "SMPL_MALE.npz"
+    assert "/" not in description
+    events = take[0] / "events.npz"
+    start = take[0] / "start.npz"
+    assert not hpejax.load(run.path).track(events, start=start).body.is_open
+
+    moved = hpejax.load(shutil.copytree(run.model, tmp_path / "elsewhere/model"))
+    with pytest.raises(UserError, match=r"SMPL_MALE\.npz\. Give its path as `body=`"):
+        moved.track(events, start=start)
+    assert not moved.track(events, start=start, body=body_file).body.is_open
+    assert moved.evaluate(str(events)).scores["pairs_scored"] == STEPS  # A recording needs no body.
+
+    (tmp_path / "SMPL_MALE.npz").unlink()
+    with pytest.raises(UserError, match=r"no longer at .* `body=`"):
+        hpejax.load(run.path).track(events, start=start)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("events.size", 8), ("events.bins", 0), ("flow.decoders", 5), ("shape.joint_features", 2), ("model.dtype", "x")],
+)
+def test_a_bad_key_is_named(key, value):
+    with pytest.raises(UserError, match=f"`config.{key}`"):
+        make_spec(load_config("eventhpe:smoke", {key: value}))
+
+
 def test_the_array_function_takes_any_leading_axes(model, take):
     pose, shape, translation, _ = take[1].actors[0]
     result = model(np.zeros((3, 32, 32, 4)), pose[0], shape, translation[0])
-    assert jax.tree.map(np.shape, tuple(result)) == ((3, 24, 3), (3, 3), (3, 32, 32, 2))
+    chex.assert_shape(list(result), [(3, 24, 3), (3, 3), (3, 32, 32, 2)])
     np.testing.assert_allclose(result.translation[0], translation[0], atol=0.1)
 
 
@@ -123,7 +193,7 @@ def test_a_start_is_fitted_to_keypoints(take, tmp_path):
 @pytest.mark.parametrize(
     ("start", "message"),
     [
-        (None, "holds a body. Give .* --start"),
+        (None, "holds a body. Give .* `start=`"),
         ({"gender": "male"}, "`betas` are SMPL's"),
         ({"mocap_framerate": 60}, "in a world's axes"),
         ({"trans": [0, 0, -3]}, "not in the view"),
@@ -140,7 +210,6 @@ def test_a_bad_start_is_explained(model, take, tmp_path, start, message):
 @pytest.mark.trains
 def test_flownet_alone_learns_from_a_real_recording(data, tmp_path, check_export, random):
     overrides = {"data.train": str(data / "events/davis346_cradle.aedat4"), "steps": 400}
-    overrides["loss.stillness"] = 0.25  # At the usual 0.1, so short a run sometimes leaves flow on a blank wall.
     scores = train(tmp_path, "smoke", overrides)
     assert scores["pairs_scored"] == 3
     assert scores["grey_error"] < 0.85 * scores["baseline_grey_error"]
@@ -157,7 +226,7 @@ def test_subjects_that_a_motion_file_lacks_are_named(tmp_path):
 
 
 def test_the_paper_networks_have_the_published_sizes():
-    networks = Networks.from_spec(load_config("eventhpe:paper").to_dict())
+    networks = EventNetworks.from_spec(make_spec(load_config("eventhpe:paper")))
     flow, shape = (jax.eval_shape(lambda n=n: networks.init(n, jax.random.key(0)))["params"] for n in ("flow", "shape"))
 
     def count(tree):
@@ -175,7 +244,9 @@ def test_both_mmhpsd_layouts_are_read_in_order(mmhpsd_folders, layout):
     with pytest.raises(UserError, match="labels are SMPL's"):
         methods.make_task(load_config("eventhpe:paper", overrides))
     task = methods.make_task(load_config("eventhpe:paper", overrides | {"body": str(root / "smpl.npz")}))
-    assert (len(task._train.pairs), len(task._test.pairs), len(task._train.clips)) == (3, 6, 1)
+    assert len(task._train.pairs) == 3
+    assert len(task._test.pairs) == 6
+    assert len(task._train.clips) == 1
     clip = task._train.clips.fetch(0)
     np.testing.assert_array_equal(np.concatenate(clip.events, axis=-1), np.concatenate(events[:4], axis=-1))
     np.testing.assert_allclose(clip.pose.reshape(3, 1, 72), poses[::2], atol=1e-6)

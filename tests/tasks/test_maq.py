@@ -1,5 +1,7 @@
+import dataclasses
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import jax
@@ -9,20 +11,24 @@ from PIL import Image
 
 import hpejax
 from hpejax import body as bodies
-from hpejax import datasets, formats, synthetic
+from hpejax import datasets, formats, methods, store, synthetic, training
 from hpejax.config import load_config
-from hpejax.datasets.body_sets import read_takes
+from hpejax.datasets.bedlam import read_takes
 from hpejax.datasets.motions import BUILT_IN
 from hpejax.errors import UserError
 from hpejax.formats.media import video as videos
+from hpejax.formats.media.photos import write_photo
 from hpejax.models.motion_queries import Located, Motions
+from hpejax.structures import Camera
 from hpejax.tasks.maq import data as mixing
 from hpejax.tasks.maq import objective, scoring, sources
-from hpejax.tasks.maq.clips import Lens, letterboxed
-from hpejax.tasks.maq.networks import Candidates, Network
+from hpejax.tasks.maq.clips import Intrinsics, letterboxed
+from hpejax.tasks.maq.networks import Candidates, QueryNetwork
+from hpejax.tasks.maq.task import make_spec
 from hpejax.tasks.maq.tracking import Sightings
 
-SMOKE = load_config("maq:smoke")
+SMOKE = make_spec(load_config("maq:smoke"))
+TINY_MODEL = Path(__file__).parents[1] / "stored_models/version1/maq"
 SIZE = (96, 64)
 
 
@@ -33,13 +39,16 @@ def body():
 
 class TestDataSets:
     def test_bedlam(self, bedlam, licensed):
-        (path, labels), model = bedlam, bodies.load(licensed / "SMPLX_NEUTRAL.npz")
+        path, labels = bedlam
+        model = bodies.load(licensed / "SMPLX_NEUTRAL.npz")
         (take,), _ = sources.labelled(path, "train", model, "", (48, 32))
-        images, lens, truth = take.clip(np.arange(4))
-        assert (take.fps, images[:, -1, -1, 0].tolist()) == (6, [0, 5, 10, 15])
+        images, intrinsics, truth = take.clip(np.arange(4))
+        assert take.fps == 6
+        assert images[:, -1, -1, 0].tolist() == [0, 5, 10, 15]
         np.testing.assert_array_equal(truth.visible.T, [[1, 1, 1, 1], [1, 1, 0, 1]])
-        np.testing.assert_allclose(np.column_stack(lens), [[50, 23.5, 15.5]] * 4)
-        shape, shift = labels["shape"][6, : len(model.joints.shape_basis)], labels["trans_cam"][6] + (1, 0, 6)
+        np.testing.assert_allclose(np.column_stack(intrinsics), [[50, 23.5, 15.5]] * 4)
+        shape = labels["shape"][6, : len(model.joints.shape_basis)]
+        shift = labels["trans_cam"][6] + (1, 0, 6)
         posed = bodies.forward(model, labels["pose_cam"][6].reshape(55, 3), shape, translation=shift)
         np.testing.assert_allclose(truth.joints[3, 1], posed.joints, atol=1e-5)
         outline = 50 * posed.vertices[:, :2] / posed.vertices[:, 2:] + np.array([23.5, 15.5])
@@ -49,11 +58,14 @@ class TestDataSets:
         assert closeup.clip(np.arange(4)).images[0, 0, -1].tolist() == [255] * 3
 
     def test_3dpw(self, threedpw, licensed):
-        (path, labels), model = threedpw, bodies.load(licensed / "SMPLX_NEUTRAL.npz")
+        path, labels = threedpw
+        model = bodies.load(licensed / "SMPLX_NEUTRAL.npz")
         (take,), _ = sources.labelled(path, "test", model, str(licensed), SIZE)
         images, _, truth = take.clip(np.arange(4))
         np.testing.assert_allclose(images[:, 0, 0, 0], [0, 50, 100, 150], atol=1)
-        pose, shape, shift = labels["poses"][0].reshape(4, 24, 3), labels["betas"][0][:10], labels["trans"][0]
+        pose = labels["poses"][0].reshape(4, 24, 3)
+        shape = labels["betas"][0][:10]
+        shift = labels["trans"][0]
         world = bodies.forward(bodies.load(licensed / "SMPL_FEMALE.npz"), pose, shape, translation=shift).joints
         expected = world[:, :22] @ labels["cam_poses"][:, :3, :3].mT + np.array([0, 0, 5])
         assert truth.visible[:, 0].tolist() == [True, False, True, True]
@@ -61,7 +73,8 @@ class TestDataSets:
         assert np.isnan(truth.shape).all()
 
     def test_bedlam_as_its_own_scripts_download_it(self, bedlam):
-        root, labels = Path(bedlam[0]), bedlam[1]
+        root = Path(bedlam[0])
+        labels = bedlam[1]
         (root / "training").rename(root / "training_images")
         np.savez(root / "all_npz_12_training/not_downloaded", **labels)
         np.savez(root / "all_npz_12_training/agora-bfh", **labels | {"imgname": ["ag_trainset_00001_1280x720.png"] * 7})
@@ -77,12 +90,13 @@ class TestDataSets:
     def test_sources_are_mixed_by_weight_and_unknown_labels_leave_the_gradient_finite(self, bedlam, threedpw, licensed):
         keys = {"data.train": f"{bedlam[0]},{threedpw[0]}", "data.weights": (3, 1), "data.smpl": str(licensed)}
         model = bodies.load(licensed / "SMPLX_NEUTRAL.npz")
-        mixture = mixing.load(load_config("maq:smoke", keys).data, model, SMOKE.video.to_dict()).train
-        _, lens, truth = mixture.batch(np.arange(100), np.arange(100))
+        mixture = mixing.load(load_config("maq:smoke", keys).data, model, SMOKE.video).train
+        _, intrinsics, truth = mixture.batch(np.arange(100), np.arange(100))
         assert 0.15 < np.isnan(truth.shape[:, 0, 0, 0]).mean() < 0.35
 
         truth.visible[0] = False  # A clip with nobody.
-        network, leading = Network.from_spec(SMOKE.to_dict()), (100, 3, 4)
+        network = QueryNetwork.from_spec(SMOKE)
+        leading = (100, 3, 4)
 
         def loss(value):
             def filled(*shape):
@@ -91,7 +105,7 @@ class TestDataSets:
             located = Located(filled(*leading, 1, 96), filled(*leading, 1, 2))
             parts = (*leading, 4), leading, (100, 4), (*leading, 2), leading, (*leading, 53, 6), (100, 4, 10)
             motions = Motions((located,), None, *(filled(*shape) for shape in parts), filled(*leading, 10))
-            return sum(objective.loss_terms(network, model.select_vertices(()), motions, lens, truth).values())
+            return sum(objective.loss_terms(network, model.select_vertices(()), motions, intrinsics, truth).values())
 
         slope = jax.jit(jax.grad(loss))(1.0)
         assert np.isfinite(slope)
@@ -102,14 +116,15 @@ class TestDataSets:
 def test_a_letterbox_says_where_the_picture_went(size):
     rows, columns = np.indices(size[::-1])
     spot = np.exp(-((columns - 0.4 * size[0]) ** 2 + (rows - 0.6 * size[1]) ** 2) / 18)
-    frame, placing = letterboxed(Image.fromarray(np.uint8(255 * spot)).convert("RGB"), (48, 32))
+    frame, letterbox = letterboxed(Image.fromarray(np.uint8(255 * spot)).convert("RGB"), (48, 32))
     weights = np.where(frame[..., 0] == frame[..., 1], frame[..., 0], 0)
     found = [np.average(axis, weights=weights) for axis in np.indices(weights.shape)[::-1]]
-    np.testing.assert_allclose(placing.undone(np.array(found)), np.multiply(size, (0.4, 0.6)), atol=0.1)
+    np.testing.assert_allclose(letterbox.invert(np.array(found)), np.multiply(size, (0.4, 0.6)), atol=0.1)
 
 
 def test_a_match_holds_for_a_whole_track_and_ignores_hidden_frames(random):
-    traces, targets = random.normal(size=(20, 4, 5, 2)), random.normal(size=(20, 4, 3, 2))
+    traces = random.normal(size=(20, 4, 5, 2))
+    targets = random.normal(size=(20, 4, 3, 2))
     visible = random.random((20, 4, 3)) < 0.5
     visible[0] = False
     found = jax.jit(objective.match)(traces, np.zeros((20, 5)), targets, visible)
@@ -128,7 +143,7 @@ def test_a_match_holds_for_a_whole_track_and_ignores_hidden_frames(random):
 
 @pytest.fixture(scope="module")
 def takes(body):
-    return sources.rendered(BUILT_IN, 12, body, SMOKE.video.to_dict(), kind="test")
+    return sources.rendered(BUILT_IN, 12, body, SMOKE.video, kind="test")
 
 
 def test_mirrored_labels_still_describe_one_body(takes, body):
@@ -137,24 +152,26 @@ def test_mirrored_labels_still_describe_one_body(takes, body):
     mirrored = (images != clips.images).any(axis=(1, 2, 3, 4))
     seen = truth.visible & mirrored[:, None, None]
     assert 0 < mirrored.sum() < len(takes)
-    joints, labelled = bodies.forward(body, truth.pose[seen], truth.shape[seen]).joints, truth.joints[seen]
+    joints = bodies.forward(body, truth.pose[seen], truth.shape[seen]).joints
+    labelled = truth.joints[seen]
     np.testing.assert_allclose(joints - joints[:, :1], labelled - labelled[:, :1], atol=0.01)
     np.testing.assert_allclose(truth.boxes[seen][:, 0], 47 - clips.labels.boxes[seen][:, 2], atol=1e-4)
 
 
 def test_a_body_that_faces_the_camera_does_so_anywhere_in_the_image(body):
-    network, pelvis = Network.from_spec(SMOKE.to_dict()), np.float32([[[[-5, 3], [0, 0]]]])
+    network = QueryNetwork.from_spec(SMOKE)
+    pelvis = np.float32([[[[-5, 3], [0, 0]]]])
     rest = np.broadcast_to(np.float32([1, 0, 0, 0, 1, 0]), (1, 1, 2, 53, 6))
     motions = Motions(*[None] * 5, pelvis, np.log([[[0.25, 0.5]]]), rest, np.zeros((1, 2, 10)), None)
-    lens = Lens(np.float32([[64]]), np.float32([[[23.5, 15.5]]]))
-    posed = jax.jit(network.posed)(body, motions, lens)
+    intrinsics = Intrinsics(np.float32([[64]]), np.float32([[[23.5, 15.5]]]))
+    posed = jax.jit(network.posed)(body, motions, intrinsics)
     root = np.asarray(posed.joints[0, 0, :, 0])
     np.testing.assert_allclose(root, [[-2.5, 1.5, 8], [0, 0, 4]], atol=1e-5)
     forward = posed.rotations[0, 0, :, 0, :, 2]
     np.testing.assert_allclose(forward, -root / np.linalg.norm(root, axis=-1, keepdims=True), atol=1e-5)
 
 
-def test_the_truth_scores_perfectly_and_a_miss_is_left_out(takes, body):
+def test_the_ground_truth_scores_perfectly_and_a_miss_is_left_out(takes, body):
     outcomes = []
     for take in takes:
         labels = take.clip(np.arange(3)).labels
@@ -170,14 +187,103 @@ def test_the_truth_scores_perfectly_and_a_miss_is_left_out(takes, body):
     assert scores["baseline_mpjpe"] > scores["baseline_pa_mpjpe"] > 50
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("video.size", "96"), ("video.frames", 2), ("model.heads", 5), ("model.layers", "0,1"), ("model.dtype", "half")],
+)
+def test_a_bad_key_is_named(key, value):
+    with pytest.raises(UserError, match=f"`config.{key}`"):
+        make_spec(load_config("maq:smoke", {key: value}))
+
+
+def test_a_model_finds_its_files_in_its_run_and_asks_for_them_once_moved(tmp_path, licensed, threedpw):
+    body_file = str(licensed / "SMPLX_NEUTRAL.npz")
+    paths = {"body": body_file, "data.smpl": str(licensed)}
+    small = {"video.size": "16,16", "backbone.width": 1 / 48, "model.width": 8, "model.queries": 2}
+    config = load_config("maq:smoke", paths | small | {"data.train": threedpw[0]})
+    task = methods.make_task(config)
+    model = task.initialize(jax.random.key(0))
+    assert model.local_paths == paths
+    run = training.RunFolder(tmp_path / "run", config)
+    with run.claimed(task.fingerprint):
+        store.save(model, run.model)
+
+    description = (run.model / "model.json").read_text()
+    assert json.loads(description)["spec"]["body"] == "SMPLX_NEUTRAL.npz"
+    assert "/" not in description
+    scores = hpejax.load(run.path).evaluate(threedpw[0]).scores
+
+    moved = hpejax.load(shutil.copytree(run.model, tmp_path / "elsewhere/model"))
+    with pytest.raises(UserError, match=r"SMPLX_NEUTRAL\.npz\. Give its path as `body=`"):
+        moved(np.zeros((3, 16, 16, 3)))
+    with pytest.raises(UserError, match="`smpl=`"):
+        moved.evaluate(threedpw[0], body=body_file)
+    assert moved.evaluate(threedpw[0], body=body_file, smpl=str(licensed)).scores == scores
+
+
+class TestMotion:
+    """With random weights, on a video whose frame rate varies."""
+
+    TIME = np.array([0, 0.1, 0.2, 0.5, 0.6, 0.9, 1.0])
+
+    @pytest.fixture(scope="class")
+    def video(self, tmp_path_factory):
+        pytest.importorskip("av")
+        path = tmp_path_factory.mktemp("uneven") / "video.mp4"
+        frames = np.random.default_rng(0).integers(256, size=(len(self.TIME), 32, 32, 3), dtype=np.uint8)
+        videos.write_video(path, frames, len(frames), 6, self.TIME)
+        return path
+
+    @pytest.fixture(scope="class")
+    def model(self):
+        return hpejax.load(TINY_MODEL)
+
+    def test_it_holds_the_joints_of_those_who_are_visible(self, model, video):
+        capture = model.capture(video, threshold=0)
+        seen = jax.tree.map(lambda rows: rows[1:], capture.seen)  # Somebody is hidden in the first frame.
+        motion = dataclasses.replace(capture, seen=seen).to_motion()
+        assert motion.joints.shape == (len(self.TIME), capture.people, 33, 3)
+        assert {"pelvis", "nose", "left_ear", "right_heel", "left_big_toe"} <= set(motion.joint_names)
+        assert np.isfinite(motion.joints).all(axis=(2, 3)).sum() == len(seen.frame)
+        joints = motion.joints[seen.frame, seen.person, :22]
+        np.testing.assert_allclose(joints, seen.found.joints[:, :22] * (1, -1, -1), atol=1e-3)
+        np.testing.assert_allclose(motion.cameras[0].project(joints), seen.found.keypoints[:, :22], atol=0.05)
+
+    def test_the_videos_times_reach_every_output(self, model, video, tmp_path):
+        for name in ("all", "joints.csv", "joints.trc"):
+            model.predict(video, tmp_path / name, threshold=0)
+        table = np.genfromtxt(min(tmp_path.glob("joints*.csv")), delimiter=",", names=True)
+        markers = np.genfromtxt(min(tmp_path.glob("joints*.trc")), delimiter="\t", skip_header=5, usecols=1)
+        for time in (table["time"], markers, videos.Video(tmp_path / "all/overlay.mp4").time):
+            np.testing.assert_allclose(time, self.TIME, atol=1e-3)
+        keypoints = np.load(tmp_path / "all/keypoints.npz")
+        np.testing.assert_allclose(keypoints["time"], self.TIME[keypoints["frame"]], atol=1e-3)
+        person = np.load(tmp_path / "all/person_1.npz")  # It has one frame rate, so it is resampled.
+        np.testing.assert_allclose(np.diff(person["time"]), 1 / 6, atol=1e-3)
+        np.testing.assert_array_equal(person["frame"], np.abs(person["time"][:, None] - self.TIME).argmin(axis=1))
+
+    def test_each_person_gets_a_bvh(self, model, video, tmp_path):
+        model.predict(video, tmp_path / "people.bvh", threshold=0)
+        files = list(tmp_path.glob("people*.bvh"))
+        assert len(files) == model.capture(video, threshold=0).people
+        assert all(f"Frames: {len(self.TIME)}" in file.read_text() for file in files)
+
+    def test_nobody_gives_no_file(self, model, video, tmp_path):
+        with pytest.raises(UserError, match="Nobody was found"):
+            model.predict(video, tmp_path / "nobody.trc", threshold=1.0)
+
+
 def test_a_trained_model_from_video_to_files(
     commands, tmp_path, subtests, body, licensed, threedpw, write_video, check_export
 ):
     """One test, so that the model is trained once however the tests are shared out."""
-    run, video, output = tmp_path / "run", tmp_path / "people.mp4", tmp_path / "people"
+    run = tmp_path / "run"
+    video = tmp_path / "people.mp4"
+    output = tmp_path / "people"
     commands.succeed("launch", "--config=configs/maq.py:smoke", f"--workdir={run}")
-    scores, model = json.loads((run / "results.json").read_text()), hpejax.load(run)
-    staging = synthetic.Staging(synthetic.Camera(SIZE, 110.4), frames=8, fps=8, people=(2, 2))
+    scores = json.loads((run / "results.json").read_text())
+    model = hpejax.load(run)
+    staging = synthetic.Staging(Camera(SIZE, 110.4), frames=8, fps=8, people=(2, 2))
     frames = staging.draw(body, synthetic.any_action, np.random.default_rng(0)).images(range(8))
     write_video(video, frames)
 
@@ -189,17 +295,13 @@ def test_a_trained_model_from_video_to_files(
 
     with subtests.test("the files agree with each other"):
         model.predict([str(video)], str(output), threshold=0.2)
-        poses, tracks = (
-            formats.read_keypoints(output / "keypoints.npz"),
-            np.loadtxt(output / "tracks.txt", delimiter=","),
-        )
+        poses = formats.read_keypoints(output / "keypoints.npz")
+        tracks = np.loadtxt(output / "tracks.txt", delimiter=",")
         np.testing.assert_array_equal(tracks[:, :2], np.column_stack([poses.frame + 1, poses.person]))
         assert len(videos.Video(output / "overlay.mp4")) == 8
         assert len(list(output.glob("person_*.npz"))) == len(set(poses.person))
-        (motion,), visible = (
-            formats.read_body_motions(output / "person_1.npz"),
-            np.load(output / "person_1.npz")["visible"],
-        )
+        (motion,) = formats.read_body_motions(output / "person_1.npz")
+        visible = np.load(output / "person_1.npz")["visible"]
         joints = bodies.forward(body, motion.pose, motion.shape, translation=motion.translation).joints
         own = poses.keypoints[poses.person == 1, 0, :22]
         errors = np.abs(staging.camera.project(joints[visible, :22]) - own[..., :2])
@@ -212,8 +314,9 @@ def test_a_trained_model_from_video_to_files(
     with subtests.test("the array function gives what predict does"):
         small = np.stack([letterboxed(Image.fromarray(frame), model.size)[0] for frame in frames[:3]])
         for number, frame in enumerate(frames[:3]):
-            formats.photos.write_photo(tmp_path / f"frames/{number}.png", frame)
-        seen, everybody = model.capture(tmp_path / "frames", fps=[8], threshold=0.2).seen, model(small)
+            write_photo(tmp_path / f"frames/{number}.png", frame)
+        seen = model.capture(tmp_path / "frames", fps=[8], threshold=0.2).seen
+        everybody = model(small)
         surest = np.argmax(everybody.confidence[0])
         assert np.abs(seen.found.joints - everybody.joints[1, surest]).max(axis=(1, 2)).min() < 1e-3
 
@@ -223,7 +326,7 @@ def test_a_trained_model_from_video_to_files(
     with subtests.test("nobody, and mistakes"):
         model.predict([str(video)], f"{tmp_path}/nobody", threshold=1.0)
         assert (tmp_path / "nobody/tracks.txt").read_text() == ""
-        for message, arguments in {"exists already": (video, output), "--fps": (tmp_path / "frames", "a.txt")}.items():
+        for message, arguments in {"exists already": (video, output), "`fps=`": (tmp_path / "frames", "a.txt")}.items():
             with pytest.raises(UserError, match=message):
                 model.predict([str(arguments[0])], str(arguments[1]))
 

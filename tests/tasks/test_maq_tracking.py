@@ -9,7 +9,9 @@ import pytest
 from hpejax.tasks.maq.networks import Candidates
 from hpejax.tasks.maq.tracking import track, windows
 
-FPS, LENGTH, QUERIES = 8, 6, 7
+FPS = 8
+LENGTH = 6
+QUERIES = 7
 FIGURE = np.random.default_rng(0).uniform((-8, -20), (8, 20), (55, 2))
 
 
@@ -20,11 +22,14 @@ def detector(copies=1):
     def detect(window):
         people = np.tile(np.arange(len(window[0][0])), copies)
         queries = random.permutation(QUERIES)[: len(people)]
-        x, shape = np.full((LENGTH, QUERIES), 500.0), np.zeros((LENGTH, QUERIES, 10))
-        x[:, queries], shape[:, queries] = np.array([frame[0] for frame in window])[:, people], people[:, None]
+        x = np.full((LENGTH, QUERIES), 500.0)
+        shape = np.zeros((LENGTH, QUERIES, 10))
+        x[:, queries] = np.array([frame[0] for frame in window])[:, people]
+        shape[:, queries] = people[:, None]
         middle = np.stack([np.nan_to_num(x) + random.normal(0, 0.5, x.shape), np.zeros(x.shape)], axis=-1)
         confidence = np.tile(np.where(np.isin(np.arange(QUERIES), queries), 0.9, 0.1), (LENGTH, 1))
-        boxes, unused = np.tile(middle, 2) + np.array([-8, -20, 8, 20]), np.zeros(x.shape)
+        boxes = np.tile(middle, 2) + np.array([-8, -20, 8, 20])
+        unused = np.zeros(x.shape)
         keypoints = middle[:, :, None] + FIGURE
         return Candidates(confidence, np.isfinite(x), boxes, keypoints, unused, unused, shape, unused, unused)
 
@@ -49,7 +54,8 @@ def test_windows_cover_every_frame_and_overlap(count, length):
     found = list(windows(range(count), length))
     assert all(window == list(range(start, min(start + length, count))) for start, window in found)
     assert all(len(set(one) & set(other)) >= 2 for (_, one), (_, other) in itertools.pairwise(found))
-    assert (found[0][0], found[-1][1][-1]) == (0, count - 1)
+    assert found[0][0] == 0
+    assert found[-1][1][-1] == count - 1
 
 
 @pytest.mark.parametrize("copies", [1, 2])
@@ -63,7 +69,9 @@ def test_somebody_who_passes_behind_another_is_the_same_afterwards():
 
 
 def test_a_newcomer_does_not_inherit_a_number():
-    leaving, elsewhere, much_later = np.zeros(60), np.full(60, 200.0), np.zeros(60)
+    leaving = np.zeros(60)
+    elsewhere = np.full(60, 200.0)
+    much_later = np.zeros(60)
     pairs = identities(hidden(leaving, 10, 60), hidden(elsewhere, 0, 12), hidden(much_later, 0, 45))
     assert pairs == {(0, 0), (1, 1), (2, 2)}
 

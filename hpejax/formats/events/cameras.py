@@ -12,11 +12,13 @@ from hpejax.runtime.files import on_disk
 
 # Older RAW headers name the sensor's generation, but not its size.
 _GENERATIONS = {"gen3": (640, 480), "gen4": (1280, 720), "imx636": (1280, 720), "genx320": (320, 320)}
-_UNKNOWN = (MAX_SIDE, MAX_SIDE)
+_UNKNOWN_SIZE = (MAX_SIDE, MAX_SIDE)
 
 
 def read_aedat4(path: epath.Path) -> Source:
-    aedat, file = import_extra("aedat", "events"), str(on_disk(path))
+    """The events and grey frames of one camera."""
+    aedat = import_extra("aedat", "events")
+    file = str(on_disk(path))
     streams = [stream for stream in aedat.Decoder(file).id_to_stream().values() if stream["type"] == "events"]
     require(len(streams) == 1, f"it has {len(streams)} streams of events. Export one camera's.")
 
@@ -32,7 +34,9 @@ def read_aedat4(path: epath.Path) -> Source:
 
 
 def read_raw(path: epath.Path) -> Source:
-    header, file = _header(path), str(on_disk(path))
+    """The events of an EVT 2.0 or EVT 3.0 file."""
+    header = _header(path)
+    file = str(on_disk(path))
     version = re.search(r"evt ?(\d(?:\.?[1-9])?)", header)
     require(version and version[1] in ("2", "3"), "its header names neither EVT 2.0 nor EVT 3.0.")
 
@@ -40,20 +44,22 @@ def read_raw(path: epath.Path) -> Source:
         if version and version[1] == "3":  # faery dates some EVT3 events too late.
             batches = import_extra("evt3", "events").decode_file_batches(file, 2**20)
             return (Events.checked(batch.t, batch.x, batch.y, batch.p) for batch in batches)
-        packets = import_extra("faery", "events").evt.Decoder(file, _UNKNOWN, "evt2")
+        packets = import_extra("faery", "events").evt.Decoder(file, _UNKNOWN_SIZE, "evt2")
         return (_of_table(packet["events"], "on") for packet in packets if "events" in packet)
 
     return Source(events, size=_size(header))
 
 
 def read_dat(path: epath.Path) -> Source:
+    """The events of a _cd.dat or _td.dat file."""
+
     def events() -> Iterator[Events]:
-        packets = import_extra("faery", "events").dat.Decoder(str(on_disk(path)), _UNKNOWN, "dat2")
+        packets = import_extra("faery", "events").dat.Decoder(str(on_disk(path)), _UNKNOWN_SIZE, "dat2")
         require(packets.event_type != "trigger", "it holds triggers. Give the _cd.dat or _td.dat file.")
         return (_of_table(packet, "payload") for packet in packets)
 
     header = _header(path)
-    require(header, "it has no header, so it is no DAT file of Prophesee's.")
+    require(header, "not a Prophesee DAT file: no header.")
     return Source(events, size=_size(header))
 
 

@@ -15,17 +15,24 @@ _TABLES = (
     | dict.fromkeys((".npz", ".npy"), event_tables.read_npz)
     | dict.fromkeys((".txt", ".csv", ".tsv"), event_tables.read_text)
 )
-_MIN_EVENTS_A_SECOND, _LONG_SECONDS = 1000, 30
+# A recording that is both this sparse and this long most likely has its times in another unit.
+_MIN_EVENTS_A_SECOND = 1000
+_LONG_SECONDS = 30
 
 
 def read_events(path: PathLike, *, image_size: Sizes | None = None, time_unit: str | None = None) -> Recording:
     """Opens an event file, or a folder with `events.txt`.
 
     Args:
-        image_size: the sensor's WIDTHxHEIGHT, for files that do not say.
+        image_size: the sensor's (width, height), for files that do not say.
         time_unit: s, ms, us or ns, for HDF5, npz and text.
+
+    Returns:
+        The recording, whose events are read a piece at a time when they are asked for.
     """
-    units, source, size = event_tables.MICROSECONDS, epath.Path(path), parse_size(image_size)
+    units = event_tables.MICROSECONDS
+    source = epath.Path(path)
+    size = parse_size(image_size)
     require(not time_unit or time_unit in units, f"`time_unit=` must be one of {', '.join(units)}, not {time_unit}.")
     source = source / "events.txt" if source.is_dir() else source
     suffix = suffix_of(source)
@@ -35,7 +42,8 @@ def read_events(path: PathLike, *, image_size: Sizes | None = None, time_unit: s
         require(not time_unit or suffix in _TABLES, "a camera's own file states its unit, so leave out `time_unit=`.")
         content = _CAMERAS[suffix](source) if suffix in _CAMERAS else _TABLES[suffix](source, time_unit)
     recording = Recording(str(source), content, size)
-    seconds, count = (recording.last - recording.first) / 1e6, recording.counts.sum()
+    seconds = (recording.last - recording.first) / 1e6
+    count = recording.counts.sum()
     require(
         time_unit or suffix in _CAMERAS or seconds < max(_LONG_SECONDS, count / _MIN_EVENTS_A_SECOND),
         f"{source}: its {count} events would span {seconds:.0f} s. Say what its times count with `time_unit=`.",
@@ -44,7 +52,7 @@ def read_events(path: PathLike, *, image_size: Sizes | None = None, time_unit: s
 
 
 def write_events(path: PathLike, recording: Recording) -> None:
-    """An `.npz` that `read_events` takes, with the grey frames."""
+    """Writes an `.npz` that `read_events` takes, with the grey frames."""
     events = recording.events()
     arrays = {"t_us": events.t, "x": events.x, "y": events.y, "p": events.on}
     frames = dict(zip(("frames/t", "frames/pixels"), zip(*recording.frames(), strict=True), strict=False))

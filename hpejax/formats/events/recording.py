@@ -12,10 +12,12 @@ from jaxtyping import Bool, Int, Num, UInt8
 from hpejax.errors import reading, require
 
 MAX_SIDE = 4096
-_HOT_FACTOR = 10
+_HOT_FACTOR = 10  # A real edge fires a pixel's neighbours too, so only a faulty pixel stands out this far.
 
 
 class Events(NamedTuple):
+    """Each event's time, pixel and polarity."""
+
     t: Int[np.ndarray, " N"]  # Microseconds, as int64: float32 cannot tell epoch times two minutes apart.
     x: Int[np.ndarray, " N"]
     y: Int[np.ndarray, " N"]
@@ -50,6 +52,8 @@ class Events(NamedTuple):
 
 
 class Frame(NamedTuple):
+    """A grey frame, and its time in microseconds."""
+
     t: int
     grey: UInt8[np.ndarray, "H W"]
 
@@ -63,7 +67,7 @@ class Source(NamedTuple):
 
 
 class Recording:
-    """Opening it reads through the events once, and keeps only their tallies.
+    """An event recording. Opening it reads through the events once, and keeps only their counts.
 
     Attributes:
         size: the sensor's width and height. Where neither file nor caller says, the events' extent.
@@ -72,12 +76,15 @@ class Recording:
     """
 
     def __init__(self, name: str, source: Source, size: tuple[int, int] | None = None) -> None:
-        self.name, self._source = name, source
-        counts, spans = np.zeros((MAX_SIDE, MAX_SIDE), np.int64), []
+        self.name = name
+        self._source = source
+        counts = np.zeros((MAX_SIDE, MAX_SIDE), np.int64)
+        spans = []
         width = height = 0
         for piece in self._pieces():
             np.add.at(counts.ravel(), piece.y.astype(int) * MAX_SIDE + piece.x, 1)
-            width, height = max(width, int(piece.x.max()) + 1), max(height, int(piece.y.max()) + 1)
+            width = max(width, int(piece.x.max()) + 1)
+            height = max(height, int(piece.y.max()) + 1)
             spans.append((int(piece.t.min()), int(piece.t.max())))
         require(spans, f"{name}: it holds no events.")
         self.first_frame = next(self.frames(), None)
@@ -91,7 +98,8 @@ class Recording:
         )
         self.counts = counts[: self.size[1], : self.size[0]].copy()
         starts, ends = np.transpose(spans)
-        self.first, self.last = int(starts.min()), int(ends.max())
+        self.first = int(starts.min())
+        self.last = int(ends.max())
         self._earliest_to_come = np.append(np.minimum.accumulate(starts[::-1])[::-1][1:], np.iinfo(np.int64).max)
 
     @functools.cached_property
@@ -104,13 +112,15 @@ class Recording:
         return Events.joined(self._pieces()).in_order()
 
     def frames(self) -> Iterator[Frame]:
+        """The grey frames, if it has any."""
         with reading(self.name, "an event recording"):
             yield from self._source.frames()
 
     def packets(self, edges: Sequence[int]) -> Iterator[Events]:
         """The events from each time up to the next, without hot pixels. A packet may be empty."""
         pieces = zip(self._pieces(), self._earliest_to_come.tolist(), strict=True)
-        held, complete_until = Events.joined([]), self.first
+        held = Events.joined([])
+        complete_until = self.first
         for start, end in itertools.pairwise(edges):
             fresh = []
             while complete_until < end:

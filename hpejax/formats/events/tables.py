@@ -19,6 +19,9 @@ from hpejax.formats.text_tables import MAX_HEADER_LINES, WHITESPACE, Row, TextTa
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 _ROWS_AT_ONCE = 2**18
+# The year 5138 as a Unix time. A larger time must be in a finer unit.
+_MAX_EPOCH_SECONDS = 1e11
+_MAX_EPOCH_MICROSECONDS = 1e17
 _TITLES = {
     "t": re.compile(r"(?:t|ts|times?|time_?stamps?)(?:[ _]?[\[(]?(s|ms|us|ns)[\])]?)?"),
     "x": re.compile("xs?"),
@@ -29,6 +32,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|true|false")
 
 
 def read_hdf5(path: epath.Path, unit: str | None) -> Source:
+    """Datasets named t, x, y and p, in any group. Without a `unit`, that of the times is inferred."""
     h5py = import_extra("h5py", "events")
     import_extra("hdf5plugin", "events")  # DSEC compresses with Blosc.
 
@@ -41,6 +45,7 @@ def read_hdf5(path: epath.Path, unit: str | None) -> Source:
 
 
 def read_npz(path: epath.Path, unit: str | None) -> Source:
+    """Arrays named t, x, y and p, or one array with those columns."""
     with path.open("rb") as file:
         npy = path.suffix.lower() == ".npy"
         arrays = {"events": np.lib.format.read_array(file)} if npy else dict(open_npz(file))
@@ -66,7 +71,7 @@ def read_text(path: epath.Path, unit: str | None) -> Source:
         grouped = rf"[1-9]\d{{0,2}}{marks}\d{{3}}"
         require_no_thousands(table.sample(columns[:1]), grouped, ", or give `time_unit=s` or ms")
 
-    def blocks() -> Iterator[Any]:
+    def blocks() -> Iterator[np.ndarray]:
         for block in table.blocks(columns, width=max(len(titles), len(first_event))):
             values = block[columns].to_numpy(float)
             incomplete = block.index[np.isnan(values).any(axis=1)]
@@ -77,8 +82,10 @@ def read_text(path: epath.Path, unit: str | None) -> Source:
 
     def frames() -> Iterator[Frame]:
         listing = path.with_name("images.txt")
+        if not listing.exists():
+            return
         with reading(listing, "lines of a time and an image's path"):
-            for line in listing.read_text("utf-8-sig").splitlines() if listing.exists() else []:
+            for line in listing.read_text("utf-8-sig").splitlines():
                 if line.strip()[:1] not in ("", "#"):
                     time, name = line.strip().split(maxsplit=1)
                     yield Frame(round(float(time) * scale), np.asarray(read_photo(path.parent / name).convert("L")))
@@ -88,7 +95,7 @@ def read_text(path: epath.Path, unit: str | None) -> Source:
 
 
 def _of_arrays(opened: Callable[[], contextlib.AbstractContextManager[Mapping[str, Any]]], unit: str | None) -> Source:
-    def blocks() -> Iterator[Any]:
+    def blocks() -> Iterator[tuple[list[np.ndarray], str | None]]:
         with opened() as arrays:
             for start in itertools.count(0, _ROWS_AT_ONCE):
                 block = _block(arrays, slice(start, start + _ROWS_AT_ONCE))
@@ -98,19 +105,22 @@ def _of_arrays(opened: Callable[[], contextlib.AbstractContextManager[Mapping[st
 
     def frames() -> Iterator[Frame]:
         with opened() as arrays:
-            for index, time in enumerate(arrays["frames/t"][:] if "frames/pixels" in arrays else []):
+            if "frames/pixels" not in arrays:
+                return
+            for index, time in enumerate(arrays["frames/t"][:]):
                 yield Frame(round(time.item() * scale), np.asarray(arrays["frames/pixels"][index], np.uint8))
 
     with opened() as arrays:
         (times, *_), named_unit = _block(arrays, slice(_ROWS_AT_ONCE))
-        scale, offset = _scale(times, unit or named_unit), int(arrays["t_offset"][()]) if "t_offset" in arrays else 0
+        scale = _scale(times, unit or named_unit)
+        offset = int(arrays["t_offset"][()]) if "t_offset" in arrays else 0
         size = (int(arrays["width"][()]), int(arrays["height"][()])) if {"width", "height"} <= set(arrays) else None
     return Source(lambda: _scaled((columns for columns, _ in blocks()), scale, offset), frames, size)
 
 
 def _block(arrays: Mapping[str, Any], rows: slice) -> tuple[list[np.ndarray], str | None]:
     """These rows of t, x, y and p, and the unit if t's name has one."""
-    found: dict[str, Any] = {}
+    found: dict[str, np.ndarray] = {}
     for path, array in arrays.items():
         name = path.rpartition("/")[2].lower()
         if path.startswith(("frames/", "imu")) or "trigger" in path.lower():
@@ -138,10 +148,14 @@ def _columns(titles: list[str]) -> tuple[list[int], str | None] | None:
 def _scale(times: np.ndarray, unit: str | None) -> float:
     """Microseconds in one unit of time. Unless told, fractions mean seconds and whole numbers microseconds."""
     largest = np.abs(times).max(initial=0)
-    return MICROSECONDS[unit or ("ns" if largest > 1e17 else "s" if largest < 1e11 and np.any(times % 1) else "us")]
+    if unit:
+        return MICROSECONDS[unit]
+    if largest > _MAX_EPOCH_MICROSECONDS:
+        return MICROSECONDS["ns"]
+    return MICROSECONDS["s" if largest < _MAX_EPOCH_SECONDS and np.any(times % 1) else "us"]
 
 
-def _scaled(blocks: Iterable[Any], scale: float, offset: int = 0) -> Iterator[Events]:
+def _scaled(blocks: Iterable[Iterable[np.ndarray]], scale: float, offset: int = 0) -> Iterator[Events]:
     return (Events.checked(np.round(t.astype(float) * scale) + offset, x, y, p) for t, x, y, p in blocks)
 
 

@@ -45,6 +45,7 @@ def read_body_motions(path: PathLike) -> list[BodyMotion]:
 
 
 def has_body_motion(path: PathLike) -> bool:
+    """Whether this is an `.npz` with `poses`, or a folder with one somewhere under it."""
     source = epath.Path(path)
     if source.is_dir():
         return any(map(has_body_motion, _files(source)))
@@ -55,7 +56,7 @@ def has_body_motion(path: PathLike) -> bool:
 
 
 def body_motion_of(arrays: Mapping[str, Any], *, fps: float | None = None, up: str | None = None) -> BodyMotion:
-    """Checks a file's arrays. `fps` and `up` stand in for those that it lacks."""
+    """The motion in a file's arrays, checked. `fps` and `up` stand in for those that it lacks."""
     translation = np.asarray(arrays["trans"], np.float32).reshape(-1, 3)
     pose = np.asarray(arrays["poses"], np.float32)
     require(
@@ -73,7 +74,7 @@ def body_motion_of(arrays: Mapping[str, Any], *, fps: float | None = None, up: s
 
 
 def pose_between(pose: Float[np.ndarray, "T J 3"], rows: Float[np.ndarray, " N"]) -> Float[np.ndarray, "N J 3"]:
-    """The axis-angles at fractional rows, along the shortest rotation."""
+    """The axis-angles at fractional rows, by spherical linear interpolation."""
     before, after = (Rotation.from_rotvec(pose[edge(rows).astype(int)].reshape(-1, 3)) for edge in (np.floor, np.ceil))
     shares = np.repeat(rows % 1, pose.shape[1])[:, None]
     between = before * Rotation.from_rotvec(shares * (before.inv() * after).as_rotvec())
@@ -81,6 +82,7 @@ def pose_between(pose: Float[np.ndarray, "T J 3"], rows: Float[np.ndarray, " N"]
 
 
 def write_body_motion(path: PathLike, motion: BodyMotion, **more: Any) -> None:
+    """Writes an `.npz` in AMASS's layout, with any `more` arrays under their names."""
     layout = "smplx" if motion.pose.shape[1] == 55 else "smpl"
     arrays = {"poses": motion.pose.reshape(len(motion.pose), -1), "trans": motion.translation, "betas": motion.shape}
     facts = {"gender": "neutral", "surface_model_type": layout, "up_axis": motion.up, "open_body": not motion.licensed}
@@ -88,6 +90,7 @@ def write_body_motion(path: PathLike, motion: BodyMotion, **more: Any) -> None:
 
 
 def write_obj(path: PathLike, vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) -> None:
+    """Writes a triangle mesh as Wavefront OBJ."""
     lines = ("v %.5f %.5f %.5f\n" * len(vertices)) % tuple(vertices.ravel().tolist())
     write_bytes(path, (lines + ("f %d %d %d\n" * len(faces)) % tuple((faces.ravel() + 1).tolist())).encode())
 

@@ -10,8 +10,8 @@ _READING = (
 EVALUATE_OPTIONS = (
     *_READING,
     SUBJECTS,
-    Option("start", str, "On MMHPSD: start from its estimates by hmr or vibe, not from the truth."),
-    Option("start_body", str, "The body that those estimates are for: the neutral SMPL."),
+    Option("start", str, "On MMHPSD: start from its estimates by hmr or vibe, not from the ground truth."),
+    Option("start_body", str, "On MMHPSD: the body that the estimated starts are for: the neutral SMPL."),
 )
 PREDICT_OPTIONS = (
     *_READING,

@@ -1,24 +1,28 @@
 """Tells what kind of data a path holds, and splits it for training and testing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from hpejax import datasets
 from hpejax.body import Body
 from hpejax.datasets import Lazy, mmhpsd
 from hpejax.datasets.motions import read_motions, training_and_test_motions
+from hpejax.datasets.splits import held_out
 from hpejax.errors import require
 from hpejax.formats.motion.body_motion import has_body_motion
 from hpejax.runtime.files import existing
 from hpejax.tasks.eventhpe import sources
-from hpejax.tasks.eventhpe.examples import Data
+from hpejax.tasks.eventhpe.examples import EventData
+from hpejax.tasks.eventhpe.spec import EventsSpec
 
 _MMHPSD_TEST_SUBJECTS = (1, 2, 7)
 
 
 def kind_of(path: str) -> Literal["motion", "mmhpsd", "recording"]:
+    """What a path holds. No path stands for built-in motion."""
     if not path:
         return "motion"
     source = existing(path)
@@ -33,11 +37,15 @@ def kind_of(path: str) -> Literal["motion", "mmhpsd", "recording"]:
     return "recording"
 
 
-def load(config: ConfigDict, body: Body, events: Mapping[str, Any]) -> tuple[Data, Data]:
+def load(config: ConfigDict, body: Body, events: EventsSpec) -> tuple[EventData, EventData]:
+    """The training and the test data that a config's `data` section names."""
     require(0 < config.holdout < 1, "`config.data.holdout` must be above 0 and under 1.")
-    require(min(config.clips, config.eval_clips) > 0, "`config.data.clips` and data.eval_clips must be positive.")
+    require(
+        min(config.clips, config.eval_clips) > 0, "`config.data.clips` and `config.data.eval_clips` must be positive."
+    )
     reading = {"image_size": config.image_size, "time_unit": config.time_unit}
-    kind, test = kind_of(config.train), None
+    kind = kind_of(config.train)
+    test = None
     check_start(config.start, config.eval or config.train)
     if config.eval and (kind == "recording" or kind_of(config.eval) != kind):
         test = for_testing(config.eval, config.eval_subjects, config.eval_clips, body, events, config.start, **reading)
@@ -56,9 +64,10 @@ def load(config: ConfigDict, body: Body, events: Mapping[str, Any]) -> tuple[Dat
     whole = sources.of_recording(datasets.open_recording(config.train, **reading), events)
     if test:
         return whole, test
-    held_pairs = max(round(config.holdout * len(whole.pairs)), 1)
-    kept, fetch = len(whole.pairs) - held_pairs, whole.pairs.fetch
-    require(kept > 0, f"{config.train}: `config.data.holdout` leaves no pair of frames to train on.")
+    held_pairs = int(held_out(np.arange(len(whole.pairs)), config.holdout).sum())
+    kept = len(whole.pairs) - held_pairs
+    fetch = whole.pairs.fetch
+    require(held_pairs, f"{config.train}: `config.data.holdout` leaves no pair of frames to train on.")
     return whole._replace(pairs=Lazy(kept, fetch)), whole._replace(pairs=Lazy(held_pairs, lambda n: fetch(kept + n)))
 
 
@@ -67,10 +76,10 @@ def for_testing(
     subjects: Sequence[object],
     clips: int,
     body: Body,
-    events: Mapping[str, Any],
+    events: EventsSpec,
     start: str = "",
     **reading: Any,
-) -> Data:
+) -> EventData:
     """All of a recording, these subjects of MMHPSD, or so many clips rendered from their motion."""
     kind = kind_of(path)
     if kind == "recording":
@@ -82,13 +91,14 @@ def for_testing(
 
 
 def check_start(start: str, path: str) -> None:
+    """Refuses an estimated start that the data at this path does not have."""
     require(start in ("", *mmhpsd.STARTS), f"An estimated start is {' or '.join(mmhpsd.STARTS)}, not {start}.")
     require(not start or kind_of(path) == "mmhpsd", "Only MMHPSD has estimated starts to score from.")
 
 
-def _takes(path: str, subjects: Sequence[object], usual: Sequence[int] = ()) -> list[mmhpsd.Take]:
-    """Of all these subjects; without any, of whichever of the `usual` ones it has; or else of everybody."""
-    wanted = [str(subject).lstrip("0") for subject in subjects or usual]
+def _takes(path: str, subjects: Sequence[object], default: Sequence[int] = ()) -> list[mmhpsd.MmhpsdTake]:
+    """Of all these subjects; without any, of whichever of the `default` ones it has; or else of everybody."""
+    wanted = [str(subject).lstrip("0") for subject in subjects or default]
     takes = [take for take in mmhpsd.list_takes(path) if not wanted or str(take.subject) in wanted]
     absent = sorted(set(wanted) - {str(take.subject) for take in takes})
     require(

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 from jaxtyping import Float, Num, UInt8
 
 from hpejax.datasets import Lazy
-from hpejax.datasets.mmhpsd import Label
+from hpejax.datasets.mmhpsd import SmplLabel
 
 
-class Pair(NamedTuple):
-    """The events between two grey frames. The true flow, if known, is NaN off the body."""
+class FramePair(NamedTuple):
+    """The events between two grey frames. The ground-truth flow, if known, is NaN off the body."""
 
     events: Num[Any, "*batch H W M"]
     grey: UInt8[Any, "*batch H W 2"]
     flow: Float[Any, "*batch H W 2"] | None = None
 
 
-class Clip(NamedTuple):
+class EventClip(NamedTuple):
     """T steps of events, and the body in the camera's axes at the start and after each step.
 
     Tracking starts from the `estimate`, if there is one.
@@ -28,13 +28,13 @@ class Clip(NamedTuple):
     shape: Float[Any, "*batch 10"]
     focal: Float[Any, "*batch"]
     center: Float[Any, "*batch 2"]
-    estimate: Label | None = None
+    estimate: SmplLabel | None = None
 
 
-class Data(NamedTuple):
+class EventData(NamedTuple):
     """A recording has no clips, and a step as long as its frames are apart."""
 
-    pairs: Lazy[Pair]
-    clips: Lazy[Clip] | None
+    pairs: Lazy[FramePair]
+    clips: Lazy[EventClip] | None
     step_seconds: float
     fingerprint: str

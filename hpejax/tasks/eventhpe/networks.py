@@ -1,7 +1,6 @@
 """The networks of a stored EventHPE model, and the pure functions that run them."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -11,16 +10,16 @@ from jaxtyping import Array, Float, Num, PRNGKeyArray, PyTree
 
 from hpejax import body as bodies
 from hpejax import geometry
-from hpejax.errors import require
 from hpejax.models import FlowNet, ResNet, ShapeNet
 from hpejax.models.initializing import initial_variables
 from hpejax.models.shapenet import Configuration, Subject
 from hpejax.runtime.devices import dtype_of
 from hpejax.skeletons.body_trees import SMPL
-from hpejax.tasks.eventhpe.examples import Clip
+from hpejax.tasks.eventhpe.examples import EventClip
+from hpejax.tasks.eventhpe.spec import EventHPESpec
 
 
-class Start(NamedTuple):
+class StartState(NamedTuple):
     """The body before the first step, and the camera in the pixels of the event frames."""
 
     pose: Float[Any, "*batch 24 3"]
@@ -30,13 +29,16 @@ class Start(NamedTuple):
     center: Float[Any, "*batch 2"]
 
     @classmethod
-    def of(cls, clips: Clip) -> Self:
+    def of(cls, clips: EventClip) -> Self:
+        """The clips' estimated start, or else their ground truth."""
         pose, shape, translation = clips.estimate or (clips.pose[:, 0], clips.shape, clips.translation[:, 0])
         return cls(pose, translation, shape, clips.focal, clips.center)
 
 
 @dataclasses.dataclass(frozen=True)
-class Networks:
+class EventNetworks:
+    """The two modules, and what their inputs are. It holds no variables, and can be a static argument."""
+
     flow: FlowNet
     shape: ShapeNet
     sees_flow: bool
@@ -45,32 +47,28 @@ class Networks:
     polarity: bool
 
     @classmethod
-    def from_spec(cls, spec: Mapping[str, Any]) -> Self:
-        flow, shape, events = spec["flow"], spec["shape"], spec["events"]
-        sizes = {f"events.{key}": events[key] for key in ("bins", "steps", "step_seconds")}
-        sizes |= {f"flow.{key}": flow[key] for key in ("width", "reach")} | {
-            "shape.blocks": min(shape["blocks"], default=0)
-        }
-        sizes |= {f"shape.{key}": shape[key] for key in ("width", "hidden", "shrink")}
-        for key, size in sizes.items():
-            require(size > 0, f"`config=`.{key} must be positive.")
-        require(1 <= flow["decoders"] <= 4, "`config.flow.decoders` must be from 1 to 4.")
-        require(
-            shape["joint_features"] >= 4 or not shape["joint_features"], "`config.shape.joint_features` is too small."
+    def from_spec(cls, spec: EventHPESpec) -> Self:
+        dtype = dtype_of(spec.model.dtype)
+        backbone = ResNet(spec.shape.blocks, spec.shape.bottleneck, spec.shape.width, dtype)
+        return cls(
+            flow=FlowNet(spec.flow.width, spec.flow.decoders, spec.flow.reach, dtype),
+            shape=ShapeNet(backbone, SMPL.parents, spec.shape.hidden, spec.shape.joint_features),
+            sees_flow=spec.shape.sees_flow,
+            shrink=spec.shape.shrink,
+            bins=spec.events.bins,
+            polarity=spec.events.polarity,
         )
-        dtype = dtype_of(spec.get("model", {}))
-        backbone = ResNet(tuple(shape["blocks"]), shape["bottleneck"], shape["width"], dtype)
-        tracker = ShapeNet(backbone, SMPL.parents, shape["hidden"], shape["joint_features"])
-        flownet = FlowNet(dtype=dtype, **flow)
-        return cls(flownet, tracker, shape["sees_flow"], shape["shrink"], events["bins"], events["polarity"])
 
     def init(self, name: str, key: PRNGKeyArray) -> PyTree:
+        """Fresh variables for the network named "flow" or "shape"."""
+
         def array(*shape: int) -> Array:
             return jax.device_put(np.ones((1, *shape), np.float32))
 
         if name == "flow":
             return initial_variables(self.flow, key, (1, 16, 16, self.bins))
-        start, subject = Configuration(array(24, 3, 3), array(3)), Subject(array(24, 3), array(), array(2))
+        start = Configuration(array(24, 3, 3), array(3))
+        subject = Subject(array(24, 3), array(), array(2))
         inputs = array(1, 16, 16, self.bins), array(1, 16, 16, 2) if self.sees_flow else None, start, subject
         return jax.jit(self.shape.init)(key, *inputs)
 
@@ -86,25 +84,33 @@ class Networks:
         return self.at_full_size(scales[-1], frames).reshape(*events.shape[:-1], 2)
 
     def at_full_size(self, finest: Float[Array, "B h w 2"], events: Num[Array, "B H W M"]) -> Float[Array, "B H W 2"]:
-        factor, (batch, height, width, _) = 16 >> self.flow.decoders, finest.shape
+        """FlowNet's finest flow at the size of the events, and in their pixels."""
+        factor = 16 >> self.flow.decoders
+        batch, height, width, _ = finest.shape
         larger = factor * jax.image.resize(finest, (batch, factor * height, factor * width, 2), "linear")
         return larger[:, : events.shape[1], : events.shape[2]]
 
     def shrunk(self, events: Num[Array, "B T H W M"], flow: Float[Array, "B T H W 2"]) -> Float[Array, "B T h w M+2"]:
         """What ShapeNet looks at: events, then flow, averaged over cells of `shrink` pixels and measured in them."""
-        frames, size = jnp.concatenate([self.squashed(events), flow / self.shrink], axis=-1), self.shrink
+        frames = jnp.concatenate([self.squashed(events), flow / self.shrink], axis=-1)
+        size = self.shrink
         height, width = (side // size * size for side in frames.shape[2:4])
         parts = [frames[:, :, y:height:size, x:width:size] for y in range(size) for x in range(size)]
         return sum(parts[1:], parts[0]) / size**2
 
-    def subject(self, body: bodies.Body, start: Start) -> Subject:
-        """With the camera of the `shrunk` frames."""
+    def subject(self, body: bodies.Body, start: StartState) -> Subject:
+        """The joints at rest, with the intrinsics of the `shrunk` frames."""
         basis = body.joints.shape_basis[: start.shape.shape[-1]]
         rest = body.joints.template.T + jnp.einsum("bs,scj->bjc", start.shape, basis, precision="highest")
         return Subject(rest, start.focal / self.shrink, (start.center + 0.5) / self.shrink - 0.5)
 
     def track(
-        self, variables: PyTree, body: bodies.Body, frames: Float[Array, "B T h w M+2"], start: Start, **options: Any
+        self,
+        variables: PyTree,
+        body: bodies.Body,
+        frames: Float[Array, "B T h w M+2"],
+        start: StartState,
+        **options: Any,
     ) -> Any:
         """ShapeNet's `Configuration` after each step of `shrunk` frames. `options` go to its `apply`."""
         first = Configuration(geometry.rodrigues(start.pose), jnp.asarray(start.translation))

@@ -1,7 +1,8 @@
 """Examples from renders, from MMHPSD and from recordings."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,28 @@ import numpy as np
 from hpejax import datasets, synthetic
 from hpejax.body import Body
 from hpejax.datasets import Framing, Lazy, cache, mmhpsd
-from hpejax.datasets.motions import Motions
+from hpejax.datasets.motions import MotionSet
 from hpejax.datasets.recordings import letterbox
 from hpejax.errors import require
 from hpejax.formats import Events, Recording
 from hpejax.formats.events.recording import Frame, grey_of
-from hpejax.tasks.eventhpe.examples import Clip, Data, Pair
+from hpejax.structures import Camera
+from hpejax.tasks.eventhpe.examples import EventClip, EventData, FramePair
+from hpejax.tasks.eventhpe.spec import EventsSpec
 
-_THRESHOLDS = (0.12, 0.28)
-_NOISE = (0.0, 0.3)
+# Each clip's sensor is drawn from these ranges, so that the networks do not learn one camera.
+_CONTRAST_THRESHOLDS = (0.12, 0.28)
+_NOISE_RATES = (0.0, 0.3)
 
 
-def rendered(motions: Motions, count: int, body: Body, events: Mapping[str, Any], *, test: bool) -> Data:
-    """One person in front of a still camera with MMHPSD's view. Test clips have other looks, and the true flow."""
-    side, steps, bins = events["size"], events["steps"], events["bins"]
-    framing, step = Framing(bins, events["polarity"]), round(1e6 * events["step_seconds"])
-    camera = synthetic.Camera((side, side), mmhpsd.FOCAL * side / mmhpsd.SIDE)
+def rendered(motions: MotionSet, count: int, body: Body, events: EventsSpec, *, test: bool) -> EventData:
+    """One person in front of a still camera with MMHPSD's view. Test clips have other looks, and ground-truth flow."""
+    side = events.size
+    steps = events.steps
+    bins = events.bins
+    framing = Framing(bins, events.polarity)
+    step = round(1e6 * events.step_seconds)
+    camera = Camera((side, side), mmhpsd.FOCAL * side / mmhpsd.SIDE)
     staging = synthetic.Staging(camera, frames=steps * bins + 1, fps=1e6 * bins / step)
     numbers = np.arange(staging.frames)
     ends = numbers[::bins]
@@ -33,7 +40,7 @@ def rendered(motions: Motions, count: int, body: Body, events: Mapping[str, Any]
         random = np.random.default_rng([test, index])
         scene = staging.draw(body, motions.source, random)
         grey = grey_of(scene.images(numbers))
-        sensor = synthetic.EventSensor(random.uniform(*_THRESHOLDS), noise=random.uniform(*_NOISE))
+        sensor = synthetic.EventSensor(random.uniform(*_CONTRAST_THRESHOLDS), noise=random.uniform(*_NOISE_RATES))
         pieces = list(sensor.watch(map(Frame, (numbers * step // bins).tolist(), grey), random))
         packets = [Events.joined(pieces[end : end + bins]) for end in ends[:-1]]
         frames = np.stack(
@@ -46,36 +53,39 @@ def rendered(motions: Motions, count: int, body: Body, events: Mapping[str, Any]
             row["flow"] = np.where(on_body, scene.flow(ends[:-1], ends[1:]), np.nan).astype(np.float16)
         return row | {"pose": pose[ends], "translation": translation[ends], "shape": shape}
 
-    settings = f"{motions.fingerprint} {sorted(events.items())} {test}"
+    settings = f"{motions.fingerprint} {sorted(dataclasses.asdict(events).items())} {test}"
     rows = cache.rendered(render, count, settings, unit="clip")
 
-    def pair(index: int) -> Pair:
+    def pair(index: int) -> FramePair:
         row, at = divmod(index, steps)
         grey = np.moveaxis(rows["grey"][row, at : at + 2], 0, -1)
-        return Pair(rows["events"][row, at], grey, rows["flow"][row, at] if test else None)
+        return FramePair(rows["events"][row, at], grey, rows["flow"][row, at] if test else None)
 
-    def clip(row: int) -> Clip:
+    def clip(row: int) -> EventClip:
         parts = (rows[name][row] for name in ("events", "pose", "translation", "shape"))
-        return Clip._make([*parts, np.float32(camera.focal), camera.center, None])
+        return EventClip._make([*parts, np.float32(camera.focal), camera.center, None])
 
-    return Data(Lazy(count * steps, pair), Lazy(count, clip), events["step_seconds"], f"{count} {settings}")
+    return EventData(Lazy(count * steps, pair), Lazy(count, clip), events.step_seconds, f"{count} {settings}")
 
 
 def of_mmhpsd(
-    takes: Sequence[mmhpsd.Take], body: Body, events: Mapping[str, Any], *, test: bool, start: str = ""
-) -> Data:
+    takes: Sequence[mmhpsd.MmhpsdTake], body: Body, events: EventsSpec, *, test: bool, start: str = ""
+) -> EventData:
     """Every stretch that has all its files. Test examples do not overlap, and may have an estimated `start`."""
-    root, steps, span = takes[0].root, events["steps"], round(events["step_seconds"] * mmhpsd.FPS)
+    root = takes[0].root
+    steps = events.steps
+    span = round(events.step_seconds * mmhpsd.FPS)
     require(
         not body.is_open,
         f"{root}: MMHPSD's labels are SMPL's, whose shapes mean something else to the open body. "
         "Give your licensed SMPL file as `config.body` (or `body=`).",
     )
     require(
-        (events["size"], events["bins"], events["polarity"]) == (mmhpsd.SIDE, span * mmhpsd.BINS, False),
+        (events.size, events.bins, events.polarity) == (mmhpsd.SIDE, span * mmhpsd.BINS, False),
         f"{root}: MMHPSD's event frames have 256 pixels, no polarity and 4 bins in 1/15 s. Use the variant :paper.",
     )
-    pairs, clips = [], []
+    pairs = []
+    clips = []
     for take in takes:
         packets, grey, labelled = map(take.frames, ("events", "grey", "label"))
         pairs += [(take, first) for first in _starts(packets, grey, span, span, overlap=not test)]
@@ -91,24 +101,25 @@ def of_mmhpsd(
         f"MMHPSD holds {mmhpsd.EXPECTED}.",
     )
 
-    def frame(take: mmhpsd.Take, first: int) -> np.ndarray:
+    def frame(take: mmhpsd.MmhpsdTake, first: int) -> np.ndarray:
         return np.concatenate([take.events(first + offset) for offset in range(span)], axis=-1).astype(np.int8)
 
-    def pair(index: int) -> Pair:
+    def pair(index: int) -> FramePair:
         take, first = pairs[index]
-        return Pair(frame(take, first), np.stack([take.grey(first), take.grey(first + span)], axis=-1))
+        return FramePair(frame(take, first), np.stack([take.grey(first), take.grey(first + span)], axis=-1))
 
-    def clip(index: int) -> Clip:
+    def clip(index: int) -> EventClip:
         take, first = clips[index]
         ends = range(first, first + steps * span + 1, span)
-        frames, labels = np.stack([frame(take, end) for end in ends[:-1]]), datasets.stacked([*map(take.label, ends)])
+        frames = np.stack([frame(take, end) for end in ends[:-1]])
+        labels = datasets.stacked([*map(take.label, ends)])
         camera: Any = np.float32(mmhpsd.FOCAL), np.full(2, mmhpsd.CENTER, np.float32)
-        known = Clip(frames, labels.pose, labels.translation, labels.shape[0], *camera)
+        known = EventClip(frames, labels.pose, labels.translation, labels.shape[0], *camera)
         return known._replace(estimate=take.estimate(first, start)) if start else known
 
     clip(0)  # A file that cannot be read must not wait for the end of training.
     listing = np.array([f"{take.name} {first}" for take, first in pairs + clips])
-    return Data(Lazy(len(pairs), pair), Lazy(len(clips), clip), span / mmhpsd.FPS, datasets.fingerprint(listing))
+    return EventData(Lazy(len(pairs), pair), Lazy(len(clips), clip), span / mmhpsd.FPS, datasets.fingerprint(listing))
 
 
 def _starts(packets: set[int], ends: set[int], span: int, length: int, *, overlap: bool) -> Iterator[int]:
@@ -121,7 +132,7 @@ def _starts(packets: set[int], ends: set[int], span: int, length: int, *, overla
             yield first
 
 
-def of_recording(recording: Recording, events: Mapping[str, Any]) -> Data:
+def of_recording(recording: Recording, events: EventsSpec) -> EventData:
     """A pair from each grey frame to the next."""
     times = [frame.t for frame in recording.frames()]
     require(len(times) > 1, f"{recording.name}: FlowNet learns from grey frames, but it has {len(times)}.")
@@ -132,14 +143,14 @@ def of_recording(recording: Recording, events: Mapping[str, Any]) -> Data:
     )
 
     def rows() -> Iterator[dict[str, np.ndarray]]:
-        frames = Framing(events["bins"], events["polarity"]).frames(recording, times)
+        frames = Framing(events.bins, events.polarity).frames(recording, times)
         for frame, (earlier, later) in zip(frames, itertools.pairwise(recording.frames()), strict=True):
-            grey = letterbox(np.stack([earlier.grey, later.grey], axis=-1).astype(np.float32), events["size"])
-            boxed = letterbox(frame, events["size"])
+            grey = letterbox(np.stack([earlier.grey, later.grey], axis=-1).astype(np.float32), events.size)
+            boxed = letterbox(frame, events.size)
             yield {"events": np.asarray(boxed, np.float16), "grey": np.round(np.asarray(grey)).astype(np.uint8)}
 
-    settings = np.array([events[key] for key in ("size", "bins", "polarity")])
+    settings = np.array([events.size, events.bins, events.polarity])
     identity = datasets.fingerprint([np.array(times), recording.counts, settings, next(rows())])
     arrays = cache.cached("frame", identity, len(times) - 1, rows(), unit="pair")
-    pairs = Lazy(len(times) - 1, lambda row: Pair(arrays["events"][row], arrays["grey"][row]))
-    return Data(pairs, None, float(np.median(np.diff(times))) / 1e6, identity)
+    pairs = Lazy(len(times) - 1, lambda row: FramePair(arrays["events"][row], arrays["grey"][row]))
+    return EventData(pairs, None, float(np.median(np.diff(times))) / 1e6, identity)

@@ -15,16 +15,16 @@ from hpejax.formats.motion.body_motion import body_motion_of, has_body_motion
 from hpejax.runtime.files import PathLike
 from hpejax.skeletons.body_trees import BODY_JOINTS
 from hpejax.structures import Camera
-from hpejax.tasks.eventhpe.networks import Start
+from hpejax.tasks.eventhpe.networks import StartState
 from hpejax.tracking.people import find_people
 
 _log = logging.getLogger(__name__)
 
-_MIN_KEYPOINTS = 8
+_MIN_KEYPOINTS = 8  # Fewer leave most of the pose to the prior.
 
 
-def read_start(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str | None) -> Start:
-    """The start in the pixels of this camera."""
+def read_start(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str | None) -> StartState:
+    """The start from a motion file's first row, or fitted to a keypoint file's first frame in this camera."""
     is_pose = has_body_motion(path)
     require(not (is_pose and skeleton), f"{path}: it holds a body's pose, not keypoints, so leave out `skeleton=`.")
     pose, shape, translation = _stored(path, body) if is_pose else _fitted(path, body, camera, skeleton)
@@ -34,13 +34,15 @@ def read_start(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str 
         f"{path}: its person is not in the view of the {camera.size[0]}x{camera.size[1]} sensor. Keypoints must be in "
         "its pixels, and `trans` in metres in its axes: x right, y down, z forward.",
     )
-    return Start(pose, translation, shape, np.float32(camera.focal), camera.center)
+    return StartState(pose, translation, shape, np.float32(camera.focal), camera.center)
 
 
 def _stored(path: PathLike, body: bodies.Body) -> tuple[np.ndarray, ...]:
     with reading(path, "a start pose of `poses` and `trans`"), epath.Path(path).open("rb") as file:
         motion = body_motion_of(open_npz(file), fps=1, up="-y")
-        require(motion.up == "-y", "its pose is in a world's axes. Turn it into the camera's, and set `up_axis` to -y.")
+        require(
+            motion.up == "-y", "its pose is in a world's axes. Transform it to the camera's, and set `up_axis` to -y."
+        )
         require(
             not (motion.licensed and body.is_open and motion.shape.any()),
             "its `betas` are SMPL's, and mean something else to the open body. Give your SMPL file as `body=`.",
@@ -61,7 +63,9 @@ def _fitted(path: PathLike, body: bodies.Body, camera: Camera, skeleton: str | N
         np.count_nonzero(keypoints[:, 2]) >= _MIN_KEYPOINTS,
         f"{path}: its first frame must show {_MIN_KEYPOINTS} or more joints of the main person.",
     )
-    points, weights, focal = jnp.asarray(keypoints[:, :2]), jnp.asarray(keypoints[:, 2]), jnp.float32(camera.focal)
+    points = jnp.asarray(keypoints[:, :2])
+    weights = jnp.asarray(keypoints[:, 2])
+    focal = jnp.float32(camera.focal)
     fit = bodies.fit_2d(body, points, found.skeleton, focal, jnp.asarray(camera.center), weights=weights)
     _log.info("The start pose fits the keypoints to %.1f pixels.", fit.error)
     return tuple(map(np.asarray, fit[:3]))

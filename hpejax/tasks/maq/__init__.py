@@ -10,8 +10,8 @@ EVALUATE_OPTIONS = (
     _THRESHOLD,
     Option("smpl", str, "For 3DPW: the folder with SMPL_MALE and SMPL_FEMALE, as .pkl or .npz."),
     Option("smplx_to_smpl", str, "To score 3DPW as papers do: the map between the meshes, such as smplx2smpl.pkl."),
-    Option("joint_regressor", str, "With it: Human3.6M's regressor for SMPL, J_regressor_h36m.npy."),
-    Option("iou", float, "The overlap from which a box may match a true one. 0.5 by default."),
+    Option("joint_regressor", str, "To score 3DPW as papers do: Human3.6M's regressor, J_regressor_h36m.npy."),
+    Option("iou", float, "The IoU from which a bounding box may match the ground truth's. 0.5 by default."),
 )
 PREDICT_OPTIONS = (BODY, FOCAL, FPS, OVERLAY, _THRESHOLD)
 EXPORT_OPTIONS = (BODY,)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from etils import epath
@@ -10,6 +9,7 @@ from jaxtyping import UInt8
 
 from hpejax import body as bodies
 from hpejax import viz
+from hpejax.body.keypoints import named_joints
 from hpejax.datasets.footage import Footage
 from hpejax.errors import require
 from hpejax.formats import BodyMotion, write_body_motion
@@ -17,6 +17,7 @@ from hpejax.formats.media import video
 from hpejax.formats.motion.body_motion import pose_between
 from hpejax.formats.motion.mot import write_mot
 from hpejax.formats.timing import steady_frames
+from hpejax.motion import CapturedMotion, from_camera_axes
 from hpejax.runtime import devices
 from hpejax.runtime.files import PathLike, choose_writer, is_vacant
 from hpejax.skeletons import Skeleton
@@ -25,11 +26,12 @@ from hpejax.structures import Camera, Poses
 from hpejax.tasks.maq.tracking import Sightings
 
 _FACE = 5  # The first of the extra joints: nose, eyes and ears.
+_MOTION_SUFFIXES = (".trc", ".csv", ".bvh")
 
 
 @dataclasses.dataclass(frozen=True)
-class Capture:
-    """`seen` is in the video's own pixels, and the axes of `camera`."""
+class VideoCapture:
+    """Everybody in a video. `seen` is in the video's own pixels, and the axes of `camera`."""
 
     footage: Footage
     camera: Camera
@@ -47,7 +49,8 @@ class Capture:
 
     def poses(self) -> Poses:
         """The 2D keypoints of the body's joints, and of COCO's face. Outside the image they are missing."""
-        found, body = self.seen.found, self.body.select_vertices(())
+        found = self.seen.found
+        body = self.body.select_vertices(())
         parts = found.pose, found.shape, found.translation
         extra = devices.map_rows(
             lambda p, s, t: bodies.forward(body, p, s, translation=t).extra_joints, *parts, per_device=256
@@ -60,15 +63,31 @@ class Capture:
             keypoints[:, None].astype(np.float32),
             skeleton,
             None,
-            *self.seen[:2],
+            self.seen.frame,
+            self.seen.person,
             fps=self.fps,
             time=self.footage.time_of(self.seen.frame),
         )
 
-    def motion(self, person: int) -> tuple[BodyMotion, dict[str, Any]]:
-        """From their first frame to their last, with more arrays for the file. While hidden, they keep their pose."""
+    def to_motion(self) -> CapturedMotion:
+        """Everybody's joints in each frame of the video, in metres, and NaN where they are not visible.
+
+        People are in the order of their track numbers. The axes are the camera's, with y up.
+        """
+        require(self.people, "Nobody was found, so there is no motion. A lower `threshold=` finds more.")
+        found = self.seen.found
+        rows, skeleton = named_joints(self.body, found.pose, found.shape, found.translation)
+        frame = np.arange(self.footage.count)
+        joints = np.full((len(frame), self.people, *rows.shape[1:]), np.nan, np.float32)
+        joints[self.seen.frame, self.seen.person] = rows
+        time = frame / self.fps if self.footage.time is None else self.footage.time
+        return from_camera_axes(joints, skeleton, frame, time, self.fps, self.camera)
+
+    def motion(self, person: int) -> tuple[BodyMotion, dict[str, np.ndarray]]:
+        """One person from first to last sight, and the file's other arrays. While hidden, they keep their pose."""
         rows = np.flatnonzero(self.seen.person == person)
-        seen, found = self.seen.frame[rows], self.seen.found
+        seen = self.seen.frame[rows]
+        found = self.seen.found
         frames = np.arange(seen[0], seen[-1] + 1)
         time = self.footage.time
         steps = np.arange(len(frames))
@@ -89,15 +108,17 @@ class Capture:
         }
 
     def overlays(self) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
+        """Each frame of the video under its bodies."""
         for frame, picture in enumerate(self.footage.pictures()):
-            yield drawn(np.asarray(picture), self.seen, frame, self.body, self.camera)
+            yield with_bodies(np.asarray(picture), self.seen, frame, self.body, self.camera)
 
 
-def drawn(
+def with_bodies(
     image: UInt8[np.ndarray, "H W 3"], seen: Sightings, frame: int, body: bodies.Body, camera: Camera
 ) -> UInt8[np.ndarray, "H W 3"]:
     """The image under the bodies of one frame, each in the colour of its identity."""
-    rows, found = range(*np.searchsorted(seen.frame, [frame, frame + 1])), seen.found
+    rows = range(*np.searchsorted(seen.frame, [frame, frame + 1]))
+    found = seen.found
     meshes = [
         bodies.forward(
             body, found.pose[r], found.shape[r], translation=found.translation[r], expression=found.expression[r]
@@ -109,11 +130,11 @@ def drawn(
     )
 
 
-Writer = Callable[[Capture, PathLike], None]
+Writer = Callable[[VideoCapture, PathLike], None]
 
 
 def writer(path: PathLike, footage: Footage) -> Writer:
-    """A name with no extension is a new folder, for everything."""
+    """The writer for this name's extension. A name with none is a new folder."""
     folder = epath.Path(path)
     if folder.is_dir() or not folder.suffix:
         require(
@@ -123,7 +144,8 @@ def writer(path: PathLike, footage: Footage) -> Writer:
         video.check_writable(folder / "overlay.mp4", footage.count)
         return _save_folder
     video.check_writable(path, footage.count)
-    return choose_writer(path, {".npz": _save_npz, ".txt": _save_mot, ".mp4": _save_video, ".gif": _save_video})
+    writers: dict[str, Writer] = {".npz": _save_npz, ".txt": _save_mot, ".mp4": _save_video, ".gif": _save_video}
+    return choose_writer(path, writers | dict.fromkeys(_MOTION_SUFFIXES, _save_motion))
 
 
 def overlay_writer(path: PathLike, footage: Footage) -> Writer:
@@ -131,7 +153,7 @@ def overlay_writer(path: PathLike, footage: Footage) -> Writer:
     return writer(path, footage)
 
 
-def _save_folder(capture: Capture, path: PathLike) -> None:
+def _save_folder(capture: VideoCapture, path: PathLike) -> None:
     folder = epath.Path(path)
     for person in range(capture.people):
         motion, more = capture.motion(person)
@@ -142,15 +164,19 @@ def _save_folder(capture: Capture, path: PathLike) -> None:
     _save_video(capture, folder / "overlay.mp4")
 
 
-def _save_npz(capture: Capture, path: PathLike) -> None:
+def _save_npz(capture: VideoCapture, path: PathLike) -> None:
     require(capture.people, f"Nobody was found, so {path} is not written. A lower `threshold=` finds more.")
     poses = capture.poses()
     dataclasses.replace(poses, person=capture.seen.person + 1).save(path)
 
 
-def _save_mot(capture: Capture, path: PathLike) -> None:
+def _save_motion(capture: VideoCapture, path: PathLike) -> None:
+    capture.to_motion().save(path)
+
+
+def _save_mot(capture: VideoCapture, path: PathLike) -> None:
     write_mot(path, capture.seen.tracks, capture.seen.found.confidence * capture.seen.found.visibility)
 
 
-def _save_video(capture: Capture, path: PathLike) -> None:
+def _save_video(capture: VideoCapture, path: PathLike) -> None:
     capture.footage.write_video(path, capture.overlays())
