@@ -74,7 +74,7 @@ def body_reader(tree: BodyTree, name: str, path: str | None) -> Callable[[PathLi
             raise UserError(f"This model was trained with the body file {name}{gone}. Give its path as `body=`.")
         return read(path)
 
-    return lambda given: read(given) if given else default()
+    return lambda given: read(os.fspath(given)) if given else default()
 
 
 def _build(name: str, tree: BodyTree, arrays: Mapping[str, Any]) -> Body:

@@ -28,7 +28,7 @@ from hpejax.tasks.maq.task import make_spec
 from hpejax.tasks.maq.tracking import Sightings
 
 SMOKE = make_spec(load_config("maq:smoke"))
-TINY_MODEL = Path(__file__).parents[1] / "stored_models/version1/maq"
+UNEVEN_TIME = np.array([0, 0.1, 0.2, 0.5, 0.6, 0.9, 1.0])
 SIZE = (96, 64)
 
 
@@ -221,56 +221,55 @@ def test_a_model_finds_its_files_in_its_run_and_asks_for_them_once_moved(tmp_pat
     assert moved.evaluate(threedpw[0], body=body_file, smpl=str(licensed)).scores == scores
 
 
+@pytest.fixture(scope="module")
+def uneven_video(tmp_path_factory):
+    pytest.importorskip("av")
+    path = tmp_path_factory.mktemp("uneven") / "video.mp4"
+    frames = np.random.default_rng(0).integers(256, size=(len(UNEVEN_TIME), 32, 32, 3), dtype=np.uint8)
+    videos.write_video(path, frames, len(frames), 6, UNEVEN_TIME)
+    return path
+
+
+@pytest.fixture(scope="module")
+def tiny_model():
+    """Its weights are random."""
+    return hpejax.load(Path(__file__).parents[1] / "stored_models/version1/maq")
+
+
 class TestMotion:
-    """With random weights, on a video whose frame rate varies."""
-
-    TIME = np.array([0, 0.1, 0.2, 0.5, 0.6, 0.9, 1.0])
-
-    @pytest.fixture(scope="class")
-    def video(self, tmp_path_factory):
-        pytest.importorskip("av")
-        path = tmp_path_factory.mktemp("uneven") / "video.mp4"
-        frames = np.random.default_rng(0).integers(256, size=(len(self.TIME), 32, 32, 3), dtype=np.uint8)
-        videos.write_video(path, frames, len(frames), 6, self.TIME)
-        return path
-
-    @pytest.fixture(scope="class")
-    def model(self):
-        return hpejax.load(TINY_MODEL)
-
-    def test_it_holds_the_joints_of_those_who_are_visible(self, model, video):
-        capture = model.capture(video, threshold=0)
+    def test_it_holds_the_joints_of_those_who_are_visible(self, tiny_model, uneven_video):
+        capture = tiny_model.capture(uneven_video, threshold=0)
         seen = jax.tree.map(lambda rows: rows[1:], capture.seen)  # Somebody is hidden in the first frame.
         motion = dataclasses.replace(capture, seen=seen).to_motion()
-        assert motion.joints.shape == (len(self.TIME), capture.people, 33, 3)
+        assert motion.joints.shape == (len(UNEVEN_TIME), capture.people, 33, 3)
         assert {"pelvis", "nose", "left_ear", "right_heel", "left_big_toe"} <= set(motion.joint_names)
         assert np.isfinite(motion.joints).all(axis=(2, 3)).sum() == len(seen.frame)
         joints = motion.joints[seen.frame, seen.person, :22]
         np.testing.assert_allclose(joints, seen.found.joints[:, :22] * (1, -1, -1), atol=1e-3)
         np.testing.assert_allclose(motion.cameras[0].project(joints), seen.found.keypoints[:, :22], atol=0.05)
 
-    def test_the_videos_times_reach_every_output(self, model, video, tmp_path):
+    def test_the_videos_times_reach_every_output(self, tiny_model, uneven_video, tmp_path):
         for name in ("all", "joints.csv", "joints.trc"):
-            model.predict(video, tmp_path / name, threshold=0)
+            tiny_model.predict(uneven_video, tmp_path / name, threshold=0)
         table = np.genfromtxt(min(tmp_path.glob("joints*.csv")), delimiter=",", names=True)
         markers = np.genfromtxt(min(tmp_path.glob("joints*.trc")), delimiter="\t", skip_header=5, usecols=1)
         for time in (table["time"], markers, videos.Video(tmp_path / "all/overlay.mp4").time):
-            np.testing.assert_allclose(time, self.TIME, atol=1e-3)
+            np.testing.assert_allclose(time, UNEVEN_TIME, atol=1e-3)
         keypoints = np.load(tmp_path / "all/keypoints.npz")
-        np.testing.assert_allclose(keypoints["time"], self.TIME[keypoints["frame"]], atol=1e-3)
+        np.testing.assert_allclose(keypoints["time"], UNEVEN_TIME[keypoints["frame"]], atol=1e-3)
         person = np.load(tmp_path / "all/person_1.npz")  # It has one frame rate, so it is resampled.
         np.testing.assert_allclose(np.diff(person["time"]), 1 / 6, atol=1e-3)
-        np.testing.assert_array_equal(person["frame"], np.abs(person["time"][:, None] - self.TIME).argmin(axis=1))
+        np.testing.assert_array_equal(person["frame"], np.abs(person["time"][:, None] - UNEVEN_TIME).argmin(axis=1))
 
-    def test_each_person_gets_a_bvh(self, model, video, tmp_path):
-        model.predict(video, tmp_path / "people.bvh", threshold=0)
+    def test_each_person_gets_a_bvh(self, tiny_model, uneven_video, tmp_path):
+        tiny_model.predict(uneven_video, tmp_path / "people.bvh", threshold=0)
         files = list(tmp_path.glob("people*.bvh"))
-        assert len(files) == model.capture(video, threshold=0).people
-        assert all(f"Frames: {len(self.TIME)}" in file.read_text() for file in files)
+        assert len(files) == tiny_model.capture(uneven_video, threshold=0).people
+        assert all(f"Frames: {len(UNEVEN_TIME)}" in file.read_text() for file in files)
 
-    def test_nobody_gives_no_file(self, model, video, tmp_path):
+    def test_nobody_gives_no_file(self, tiny_model, uneven_video, tmp_path):
         with pytest.raises(UserError, match="Nobody was found"):
-            model.predict(video, tmp_path / "nobody.trc", threshold=1.0)
+            tiny_model.predict(uneven_video, tmp_path / "nobody.trc", threshold=1.0)
 
 
 def test_a_trained_model_from_video_to_files(
@@ -292,6 +291,14 @@ def test_a_trained_model_from_video_to_files(
         assert all(last[key] < first[key] for key in ("trace", "smplx", "joints_2d", "joints_3d", "confidence", "box"))
         assert scores["idf1"] > 0.3
         assert (run / "tracks.png").exists()
+
+    with subtests.test("it learns poses"):
+        assert scores["pa_mpjpe"] < 1.1 * scores["baseline_pa_mpjpe"]
+        # 100 clips teach the heading of their own people, but not that of others.
+        trained_on = sources.rendered(BUILT_IN, 40, body, SMOKE.video, kind="train")
+        fitted = model.score({"": trained_on}, body, None).scores
+        assert fitted["mpjpe"] < 0.95 * fitted["baseline_mpjpe"]
+        assert fitted["pve"] < 0.95 * fitted["baseline_pve"]
 
     with subtests.test("the files agree with each other"):
         model.predict([str(video)], str(output), threshold=0.2)

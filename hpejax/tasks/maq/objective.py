@@ -90,6 +90,7 @@ def loss_terms(
     rotations = geometry.rodrigues(jnp.nan_to_num(truth.pose))
     root_first = weights[..., None] * np.where(np.arange(len(_JOINT_WEIGHTS)), 1, _ROOT_WEIGHT)[:, None, None]
     log_depth = [jnp.log(jnp.maximum(joints[..., 0, 2], _MIN_DEPTH)) for joints in (posed.joints, true_joints)]
+    posed_keypoints = network.to_cells(project_joints(posed.joints, intrinsics))
     near_image = (jnp.abs(keypoints - on_map) < rows).all(axis=-1, keepdims=True)
     centered = [joints - joints[..., :1, :] for joints in (posed.joints, true_joints)]
     # In the camera's axes alone, a doubt about somebody's heading would fold their limbs in.
@@ -100,8 +101,7 @@ def loss_terms(
         "smplx": l1(posed.rotations, rotations, root_first)
         + _COEFFICIENT_WEIGHT * (l1(own.shape[:, None], truth.shape) + l1(own.expression, truth.expression))
         + _LOG_DEPTH_WEIGHT * l1(*log_depth),
-        "joints_2d": l1(network.to_cells(project_joints(posed.joints, intrinsics)), keypoints, weights * near_image)
-        / rows,
+        "joints_2d": l1(posed_keypoints, keypoints, weights * near_image) / rows,
         "joints_3d": sum(l1(predicted, target, weights) for predicted, target in (centered, in_own_axes)),
         "visibility": weighted_mean(optax.sigmoid_binary_cross_entropy(own.visibility, truth.visible), matched),
         "confidence": optax.sigmoid_binary_cross_entropy(motions.confidence, is_person).mean(),

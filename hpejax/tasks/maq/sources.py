@@ -45,10 +45,9 @@ def rendered(motions: MotionSet, count: int, body: bodies.Body, video: VideoSpec
     Args:
         kind: "train" and "test" are one window from a scene, and "long" is all of it. Only "train" may be empty.
     """
-    size = video.size
     window = video.frames
     fps = video.fps
-    camera = default_camera(size)
+    camera = default_camera(video.size)
     staging = synthetic.Staging(
         camera, _LONG_CLIP_WINDOWS * window, fps, (1, _MAX_PEOPLE), distance=(0.75, 1.1), sway=0.6, farthest=7.0
     )
@@ -75,7 +74,9 @@ def rendered(motions: MotionSet, count: int, body: bodies.Body, video: VideoSpec
         numbers = (x.astype(np.float32) for x in (truth.boxes, truth.joints[:, :, :joints], pose, shape, 0 * shape))
         return {"images": scene.images(frames)} | BodyLabels(visible, *numbers).padded(_MAX_PEOPLE)._asdict()
 
-    rows = cache.rendered(render, count, f"scenes {motions.fingerprint} {size} {window} {fps} {kind}", unit="clip")
+    rows = cache.rendered(
+        render, count, f"scenes {motions.fingerprint} {video.size} {window} {fps} {kind}", unit="clip"
+    )
 
     def clip(row: int, frames: np.ndarray) -> VideoClip:
         intrinsics = Intrinsics(
@@ -107,17 +108,14 @@ def labelled(
     else:
         takes = bedlam.read_takes(path, split)
         models = {"smplx": body}
-    count = {name: model.mesh.weights.shape[1] for name, model in models.items()}
-    sparse = {
-        n: model.select_vertices(np.arange(0, count[n], count[n] // _BOX_VERTICES + 1)) for n, model in models.items()
-    }
-    found = [
-        LabelledVideo(len(t.photos), len(t.tracks), t.fps, functools.partial(_read_clip, t, sparse, size))
-        for t in takes
-    ]
-    if "smplx" not in models:
-        found = [take._replace(mesh=functools.partial(_mesh, t, models)) for take, t in zip(found, takes, strict=True)]
-    return found, " ".join(f"{take.name} {len(take.photos)} {len(take.tracks)}" for take in takes)
+    coarse = {name: _coarse(model) for name, model in models.items()}
+
+    def video(take: BodyTake) -> LabelledVideo:
+        clip = functools.partial(_read_clip, take, coarse, size)
+        mesh = None if "smplx" in models else functools.partial(_mesh, take, models)
+        return LabelledVideo(len(take.photos), len(take.tracks), take.fps, clip, mesh)
+
+    return list(map(video, takes)), " ".join(f"{take.name} {len(take.photos)} {len(take.tracks)}" for take in takes)
 
 
 def boxed(labels: epath.Path, size: tuple[int, int]) -> list[LabelledVideo]:
@@ -145,6 +143,11 @@ def boxed(labels: epath.Path, size: tuple[int, int]) -> list[LabelledVideo]:
     ]
 
 
+def _coarse(body: bodies.Body) -> bodies.Body:
+    count = body.mesh.weights.shape[1]
+    return body.select_vertices(np.arange(0, count, count // _BOX_VERTICES + 1))
+
+
 def _gendered_smpl(folder: str, gender: str, source: str) -> bodies.Body:
     for suffix in (".pkl", ".npz"):
         file = epath.Path(folder) / f"SMPL_{gender.upper()}{suffix}"
@@ -161,7 +164,8 @@ def _read_frames(
 ) -> tuple[np.ndarray, Letterbox, tuple[int, int]]:
     """The frames at the network's size, how they lie in it, and their own size."""
     pictures = [read_photo(photos[frame]) for frame in frames]
-    pictures = [picture.transpose(Image.Transpose.ROTATE_270) for picture in pictures] if clockwise else pictures
+    if clockwise:
+        pictures = [picture.transpose(Image.Transpose.ROTATE_270) for picture in pictures]
     images, letterboxes = zip(*(letterboxed(picture, size) for picture in pictures), strict=True)
     return np.stack(images), letterboxes[0], pictures[0].size
 
@@ -201,5 +205,6 @@ def _posed(body: bodies.Body, track: BodyTrack, rows: np.ndarray) -> tuple[np.nd
     posed = jax.device_get(bodies.forward(body, track.pose[rows], shape))
     shift = track.translation[rows]
     pelvis = posed.joints[0, 0]
-    shift = shift if track.camera_rotation is None else shift + track.camera_rotation[rows] @ pelvis - pelvis
+    if track.camera_rotation is not None:
+        shift = shift + track.camera_rotation[rows] @ pelvis - pelvis
     return posed.joints + shift[:, None], posed.vertices + shift[:, None]
