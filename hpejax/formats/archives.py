@@ -22,6 +22,7 @@ _TEXT_ALLOWANCE = 2**24  # Less, as parsed text takes some twenty times its size
 
 
 def require_inflatable(inflated: int, stored: int, allowance: int = _ARRAY_ALLOWANCE) -> None:
+    """Refuses `stored` bytes that would inflate to implausibly many."""
     require(
         inflated <= allowance + _MAX_INFLATION * stored,
         f"its {stored / 1e6:.1f} MB would inflate to over {inflated / 1e6:.0f} MB, more than real data does. "
@@ -76,10 +77,12 @@ def open_binary(path: epath.Path, *, is_text: bool = False) -> Iterator[Any]:
 
 
 def require_fits_in_memory(path: epath.Path) -> None:
+    """Refuses a text file that is too large to parse."""
     require(path.stat().length <= MAX_TEXT_BYTES, "it is over the limit of 1 GB. Split the recording.")
 
 
 def read_json(path: epath.Path) -> Any:
+    """The content of a JSON file, which may be gzipped."""
     require_fits_in_memory(path)
     with open_binary(path, is_text=True) as file:
         return json.loads(file.read())

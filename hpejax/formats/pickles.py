@@ -91,12 +91,14 @@ def load_joblib(content: bytes) -> Any:
 def _inlined_array(description: Mapping[str, Any], file: IO[bytes]) -> np.ndarray:
     if description.get("numpy_array_alignment_bytes"):
         file.read(file.read(1)[0])
-    shape, dtype = description["shape"], np.dtype(description["dtype"])
+    shape = description["shape"]
+    dtype = np.dtype(description["dtype"])
     return np.frombuffer(file.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape, order=description["order"])
 
 
 def _find(module: str, name: str, stand_ins: Mapping[tuple[str, str], type[Inert]]) -> Any:
-    allowed, key = _ALLOWED | dict(stand_ins), (_RENAMED.get(module, module).replace("numpy._core", "numpy.core"), name)
+    allowed = _ALLOWED | dict(stand_ins)
+    key = (_RENAMED.get(module, module).replace("numpy._core", "numpy.core"), name)
     require(
         key in allowed,
         f"this pickle asks for {module}.{name}, which could run code. "

@@ -13,7 +13,12 @@ _SIDE = r"\s*([1-9]\d{0,4})(?:\.0)?\s*"
 
 
 def parse_sizes(given: Sizes | None) -> list[Size]:
-    """From "1920x1080" or (1920, 1080); or several, as in "1920x1080,1080x1920" or a list."""
+    """From "1920x1080" or (1920, 1080); or several, as in "1920x1080,1080x1920" or a list.
+
+    Example:
+        >>> parse_sizes("1920x1080,1080x1920")
+        [(1920, 1080), (1080, 1920)]
+    """
     if given is None or not len(given):
         return []
     if isinstance(given, str):
@@ -32,6 +37,7 @@ def parse_sizes(given: Sizes | None) -> list[Size]:
 
 
 def parse_size(given: Sizes | None) -> Size | None:
+    """The one width and height given, if any."""
     sizes = parse_sizes(given)
     require(len(sizes) < 2, f"`image_size=` takes one size here, not {len(sizes)}.")
     return sizes[0] if sizes else None

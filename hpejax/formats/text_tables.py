@@ -36,6 +36,7 @@ Row = list[str]
 
 
 def has_data(line: str) -> bool:
+    """False for an empty row and for a comment."""
     return line[:1].isdigit() or not _NO_DATA.match(line)
 
 
@@ -101,8 +102,9 @@ class TextTable:
                 )
                 require(len(cells) == len(block), f"a quotation mark is not closed, after line {min(block) - 1}.")
                 cells.index = pd.Index(list(block))
+                kinds = {column: dtype.kind for column, dtype in cells.dtypes.items()}
                 for column in numbers:
-                    if cells[column].dtype.kind not in "fiub":
+                    if kinds[column] not in "fiub":
                         cells[column] = _numbers(cells[column], decimal)
                 yield cells
 

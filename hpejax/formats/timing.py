@@ -1,11 +1,15 @@
 """Frame numbers and timestamps."""
 
+import logging
+import re
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Real
 
 from hpejax.errors import require
+
+_log = logging.getLogger(__name__)
 
 DEFAULT_FPS = 30.0
 MAX_FRAMES = 2_000_000
@@ -14,6 +18,10 @@ MAX_FPS = 1e5
 # Gaps cost memory and time as frames do, so a small file may not have vast ones.
 _FREE_GAP_FRAMES = 50_000
 _GAP_FRAMES_PER_ROW = 20
+
+_SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "ns": 1e-9}
+_FRAME_SECONDS = (0.0015, 0.9)  # A frame lasts so long, which tells the unit of times that name none.
+_ROUNDED_TIME = 0.35  # Frames. Times of two decimals are so far off at 60 fps.
 
 
 class Clock(NamedTuple):
@@ -33,6 +41,7 @@ def checked_fps(fps: object) -> float | None:
 
 
 def checked_frames(frame: np.ndarray) -> Int[np.ndarray, " N"]:
+    """A file's frame numbers as integers."""
     is_whole = frame.dtype.kind in "iuf" and (np.abs(frame) < 2**53).all() and not (frame % 1).any()
     require(is_whole, "`frame` must hold whole numbers.")
     return frame.astype(int)
@@ -77,6 +86,32 @@ def clock_of(
             return Clock(checked_fps(fps))
     fps = count[-1] / elapsed[-1]
     return Clock(checked_fps(fps), frame[0] / fps + np.interp(frame_range(frame), frame, elapsed))
+
+
+def clock_of_column(frame: Int[np.ndarray, " N"], time: Float[np.ndarray, " N"], title: str) -> Clock:
+    """The clock from the times that a file lists beside its keypoints; an empty one if they are unusable.
+
+    Args:
+        frame: distinct frame numbers, in rising order.
+        time: NaN where the file has no number.
+        title: the column's or the key's name, which may end in a unit. Otherwise the times' spacing tells it.
+    """
+    is_timed = np.isfinite(time)
+    steps = np.diff(time[is_timed]) / np.diff(frame[is_timed])
+    if not len(steps) or not (steps > 0).all():
+        _log.warning("The column %r does not hold seconds that rise from frame to frame, so it is not used.", title)
+        return Clock()
+    shortest, longest = _FRAME_SECONDS
+    fitting = (unit for unit in _SECONDS.values() if shortest < unit * np.median(steps) < longest)
+    unit = _SECONDS.get(re.findall(r"[a-z]+", title.lower())[-1]) or next(fitting, None)
+    if not unit:
+        return Clock()
+    clock = clock_of(frame[is_timed], unit * time[is_timed], tolerance=_ROUNDED_TIME)
+    require(
+        clock.time is None or (is_timed[0] and is_timed[-1]),
+        f"its frame rate varies, but its first or last {title!r} is no number.",
+    )
+    return clock
 
 
 def steady_frames(time: Float[np.ndarray, " T"], fps: float) -> tuple[Int[np.ndarray, " N"], Float[np.ndarray, " N"]]:

@@ -51,8 +51,13 @@ def listed_paths(text: str) -> list[str]:
     return [text] if "," in text and epath.Path(text).exists() else list(filter(None, map(str.strip, text.split(","))))
 
 
+def natural_key(name: str) -> list[str]:
+    """Sorts alphabetically, but `cam2` before `cam10`."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name.lower())]
+
+
 def in_natural_order(paths: Iterable[epath.Path]) -> list[epath.Path]:
-    """By name, with `cam2` before `cam10`."""
+    """By name, with `cam2` before `cam10`, and a short word before a longer one."""
     return sorted(paths, key=lambda path: [part.zfill(20) for part in re.split(r"(\d+)", path.name.lower())])
 
 

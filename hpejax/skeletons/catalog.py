@@ -6,7 +6,7 @@ from typing import Any
 
 from etils import epath
 
-from hpejax.errors import reading, require, suggestion
+from hpejax.errors import UserError, reading, suggestion
 from hpejax.skeletons.anatomy import SIDES
 from hpejax.skeletons.skeleton import Skeleton
 
@@ -62,7 +62,8 @@ def load(name_or_path: str) -> Skeleton:
             return Skeleton.from_json(_description(name_or_path))
     name = name_or_path.lower().replace("_", "").replace("-", "")
     name = _ALIASES.get(name, name)
-    require(name in _JOINTS, f"There is no skeleton named {name_or_path}. {suggestion(name, NAMES)}")
+    if name not in _JOINTS:
+        raise UserError(f"There is no skeleton named {name_or_path}. {suggestion(name, NAMES)}")
     return _known(name)
 
 

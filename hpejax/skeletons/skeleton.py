@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
-from hpejax.errors import require, suggestion
+from hpejax.errors import UserError, require, suggestion
 from hpejax.skeletons import anatomy
 
 Pair = tuple[int, int]
@@ -60,7 +60,8 @@ class Skeleton:
             if isinstance(joint, int):
                 return joint
             name = anatomy.standard_name(joint)
-            require(name in joints, f"there is no joint named {joint}. {suggestion(name, joints)}")
+            if name not in joints:  # Not `require`: a suggestion is slow to find among a hundred joints.
+                raise UserError(f"there is no joint named {joint}. {suggestion(name, joints)}")
             return joints.index(name)
 
         def pairs(named: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:

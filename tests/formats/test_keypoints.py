@@ -188,7 +188,23 @@ def sleap(folder, track, name, **options):
     return folder / name
 
 
+def pose2sim_of_images(folder, track):
+    for frame, person in enumerate(track):
+        dump(folder / f"cam/img{5 * frame + 7}_{frame:06d}.json", {"people": [{"joints": person.ravel().tolist()}]})
+    return folder / "cam"
+
+
+def scores_apart(folder, track):
+    np.savez(folder / "rtmlib.npz", keypoints=track[:, None, :, :2], scores=track[:, None, :, 2])
+    return folder / "rtmlib.npz"
+
+
 WRITERS = {
+    "pose2sim on images": pose2sim_of_images,
+    "scores apart": scores_apart,
+    "detections that name their frame": lambda folder, track: dump(
+        folder / "flat.json", [instance(person) | {"frame_id": frame} for frame, _, person in both(track)]
+    ),
     "pose2sim": pose2sim,
     "alphapose's open format": alphapose_open,
     "mmpose's demo": mmpose_demo,
@@ -300,6 +316,13 @@ FAULTS = {
     "decimals or thousands": lambda folder, track: table(folder, ["a_x", "a_y", "b_x", "b_y"], [[998, "1.002"] * 2]),
     "would span 1,900,001 frames": lambda folder, track: table(
         folder, ["frame", "a_x", "a_y", "b_x", "b_y"], [[0, 11, 22, 33, 44], [1_900_000, 11, 22, 33, 44]]
+    ),
+    "40,000 cells": lambda folder, track: table(folder, [f"j{n}a_{x}" for n in range(20_000) for x in "xy"], []),
+    "cannot be one skeleton's": lambda folder, track: table(
+        folder, [f"person{n}_j{n}a_{x}" for n in range(1001) for x in "xy"], [[55] * 2002]
+    ),
+    "3,000 cameras": lambda folder, track: table(
+        folder, ["frame", "camera", "a_x", "a_y", "b_x", "b_y"], [[n, n, 11, 22, 33, 44] for n in range(3000)]
     ),
     "the limit is": lambda folder, track: alphapose(folder, track, lambda frame: f"{10**9 * frame}.jpg"),
 }
@@ -453,6 +476,91 @@ def test_a_tables_times_give_its_clock(tmp_path, track, title, unit):
     slowing = np.cumsum([0, *[0.02] * 6, *[0.08] * 5])
     np.testing.assert_allclose(read(timed(slowing)).time, slowing, atol=1e-6)
     assert read(timed(slowing), fps=[10]).time is None
+
+
+def wide(track, axes=("_x", "_y", "_score"), **labels):
+    columns = [joint + axis for joint in COCO.joints for axis in axes]
+    return pd.concat([pd.DataFrame(labels, range(12)), pd.DataFrame(track.reshape(12, -1), columns=columns)], axis=1)
+
+
+def long(track):
+    rows = [(t, joint, *point) for t, x in enumerate(track) for joint, point in zip(COCO.joints, x, strict=True)]
+    return pd.DataFrame(rows, columns=["frame", "keypoints", "x_px", "y_px", "confidence"])
+
+
+TABLES = {
+    "numbered rows": functools.partial(wide, id=range(12)),
+    "one subject and view": functools.partial(wide, subject="anna", view="front"),
+    "classes of poses": functools.partial(wide, pose=["sit"] * 6 + ["stand"] * 6),
+    "a count of frames": functools.partial(wide, frame_count=12, frame=range(12)),
+    "unnumbered images": functools.partial(wide, image=[f"{letter}.png" for letter in "abcdefghijkl"]),
+    "probability": functools.partial(wide, axes=("_x", "_y", "_probability")),
+    "camel case": functools.partial(wide, axes=("X", "Y", "Score")),
+    "two scores": lambda track: wide(np.insert(track, 2, 1, axis=-1), ("_x", "_y", "_presence", "_visibility")),
+    "numbered points": lambda track: long(track).assign(id=range(12 * 17)),
+    "numbered joints": lambda track: long(track).assign(id=np.tile(range(17), 12)),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_tables_other_columns_and_spellings(tmp_path, track, kind):
+    TABLES[kind](track).to_csv(tmp_path / "table.csv", index=False)
+    np.testing.assert_allclose(read(tmp_path / "table.csv").keypoints[:, 0], track, atol=1e-3)
+
+
+def test_several_people_need_frames(tmp_path, track):
+    wide(track, id=[0, 1] * 6).to_csv(tmp_path / "table.csv", index=False)
+    with pytest.raises(UserError, match="needs a `frame` column"):
+        read(tmp_path / "table.csv")
+
+
+def test_a_tables_cameras_are_in_order_of_name_and_need_not_see_every_joint(tmp_path, track):
+    halpe = skeletons.load("halpe26")
+    views = np.stack([skeletons.map_keypoints(x, COCO, halpe) for x in (track, track * (2, 2, 1))], axis=1)
+    views[:, :, 17:] = 0
+    views[:, 0, 0] = 0
+    rows = [[t, (2, 10)[v], 0, j, *views[t, v, j, :2]] for t, v, j in np.argwhere(views[..., 2])[::-1]]
+    header = ["sync_index", "cam_id", "object_id", "keypoint_id", "img_loc_x", "img_loc_y"]
+    poses = read(table(tmp_path, header, rows), skeleton="halpe26")
+    np.testing.assert_allclose(poses.keypoints[..., :2], views[..., :2], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("key", "time", "fps"),
+    [
+        ("time", lambda frame: 40 * frame, 25),
+        ("timestamp", lambda frame: frame / 25, 25),
+        ("timestamp_ms", lambda frame: int(frame * 1000 / 240), pytest.approx(240, rel=0.02)),
+        ("timestamp_ms", lambda frame: 0, None),
+        ("time", lambda frame: f"00:00:{frame}", None),
+    ],
+)
+def test_a_json_files_times_give_its_clock_as_a_tables_do(tmp_path, track, key, time, fps):
+    frames = [{key: time(frame), "instances": [instance(person)]} for frame, person in enumerate(track)]
+    poses = read(dump(tmp_path / "timed.json", frames))
+    assert poses.fps == fps
+    assert poses.time is None
+
+
+def test_an_npz_with_several_clips_keeps_them_apart(tmp_path, track):
+    clip, frame = np.divmod(np.arange(12), 6)
+    np.savez(tmp_path / "clips.npz", keypoints=track, clip=clip, frame=frame)
+    poses = read(tmp_path / "clips.npz", skeleton="coco17")
+    np.testing.assert_array_equal(poses.clip, clip)
+    np.testing.assert_allclose(poses.keypoints[:, 0], track, atol=1e-3)
+
+
+def test_deeplabcuts_filtered_result_is_not_another_camera(tmp_path):
+    for name in ("aDLC_net.csv", "aDLC_net_filtered.csv", "aDLC_net_skeleton.csv", "bDLC_net.csv"):
+        (tmp_path / name).touch()
+    assert {path.name for path in formats.entries(tmp_path)} == {"aDLC_net_filtered.csv", "bDLC_net.csv"}
+
+
+def test_ultralytics_labels_of_twelve_joints_are_not_taken_for_seventeen(tmp_path, track):
+    numbers = [0, 0.5, 0.5, 0.2, 0.6, *np.full((12, 3), 0.4).ravel()]
+    (tmp_path / "photo.txt").write_text(" ".join(map(str, numbers)))
+    with pytest.raises(UserError, match="does not hold 17 joints"):
+        read(tmp_path / "photo.txt", image_size=SIZE)
 
 
 def test_no_file_runs_code(tmp_path):

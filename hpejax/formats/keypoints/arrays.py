@@ -16,7 +16,8 @@ _log = logging.getLogger(__name__)
 _MEDIAPIPE_JOINTS = 33
 # Rows of MediaPipe's x, y, z, visibility: the pose alone, then with the hands, and with the face too.
 _MEDIAPIPE_ROW_LENGTHS = (132, 258, 1662)
-_MAX_PEOPLE = 30
+_MAX_PEOPLE = 30  # A longer second axis is more likely the frames.
+_MAX_NEGATIVE_SCORES = 0.05  # The share above which MediaPipe's third number is its depth, which is signed.
 _VIDEOPOSE3D_LAYOUTS = {"coco": ("coco17",), "h36m": ("h36m17",), "mpii": ("mpii16",)}
 
 
@@ -38,7 +39,7 @@ def parse_array(array: np.ndarray, hint: SkeletonHint) -> Parsed:
 
     points = body_of_holistic(array.reshape(-1, *array.shape[-2:]), hint)
     if points.shape[1] == _MEDIAPIPE_JOINTS and points.shape[2] > 2:
-        has_depth = points.shape[2] > 3 or np.mean(points[..., 2] < 0) > 0.05
+        has_depth = points.shape[2] > 3 or np.mean(points[..., 2] < 0) > _MAX_NEGATIVE_SCORES
         points = np.delete(points, 2, axis=-1)[..., :3] if has_depth else points
     return Parsed(points, np.arange(len(array)).repeat(people), "video" if people > 1 else "track", may_be_3d=True)
 

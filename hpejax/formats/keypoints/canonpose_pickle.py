@@ -1,6 +1,6 @@
 """The `detections.pickle` of the official CanonPose repository."""
 
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from hpejax.structures.poses import Poses
 
 
 def read_detections(file: IO[bytes]) -> Poses:
+    """All its rows as unrelated instants, with the cameras in order of name."""
     content = load_pickle(file)
     cameras = sorted(content["poses_2d_pred"])
     subjects = np.asarray(content["subjects"]).reshape(-1)
 
-    def stacked(key: str, planes: int) -> Any:
+    def stacked(key: str, planes: int) -> np.ndarray:
         # Each row holds every x, then every y.
         views = [np.asarray(content[key][camera]).reshape(len(subjects), planes, -1) for camera in cameras]
         return np.stack(views, axis=1).swapaxes(-1, -2)

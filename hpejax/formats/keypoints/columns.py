@@ -6,26 +6,37 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hpejax.errors import require
 from hpejax.formats.text_tables import Row
 
-SCORES = ("likelihood", "confidence", "conf", "score", "visibility", "visible", "vis", "prob", "c", "v")
+# In order of preference, for a joint that has several.
+SCORES = (
+    *("likelihood", "confidence", "conf", "score", "visibility", "visible", "vis"),
+    *("probability", "prob", "presence", "c", "v", "s", "p"),
+)
 
+_MAX_COLUMNS = 20_000  # Fifty people with 133 joints each.
 _AXIS = "|".join(["x", "y", "z", *SCORES])
 _COORDINATES = (
     rf"(?i)(?P<joint>.+?)[ _.-](?P<axis>{_AXIS})(?: ?[\[(]?(?:px|pixels?)[\])]?)?",
     rf"(?i)(?P<axis>{_AXIS})[ _.-]?(?P<joint>\d+)",
     rf"(?i)(?P<axis>{_AXIS})[ _.-](?P<joint>.+)",
-    r"(?P<joint>.*[a-z\d])(?P<axis>[XYZ])",
+    r"(?P<joint>.*[a-z\d])(?P<axis>[XYZ]|Likelihood|Confidence|Conf|Score|Visibility)",
 )
 _PERSON_AND_JOINT = re.compile(r"(?i)(?:(?:inst|person|individual|track)_?\d+_|[^.]+\.(?=\D))")
 _DEEPLABCUT_LEVELS = ("individuals", "bodyparts", "coords")
 _JOINT = "node|point|keypoint|landmark|joint|body ?part"
 # For each kind of label, its titles in order of preference.
 _LABELS = {
-    "frame": ("sync index", r"frame(?! ?(time|rate|width|height|ms)).*", "image( ?(id|name))?"),
-    "time": (r"(frame )?(t|time|time ?stamp|seconds)( ?[\[(]?(s|sec|ms|msec|us|ns)[\])]?)?",),
-    "person": (r"(track|person|individual|instance|object|pose|subject|animal)( ?(id|idx|index|name))?", "id"),
-    "joint": (f"({_JOINT})( ?name)?", f"({_JOINT}) ?(id|idx|index)"),
+    "frame": (
+        "sync index",
+        "frame( ?(id|idx|index|no|num|number))?",
+        r"frame(?! ?(time|rate|width|height|size|ms)).*",
+        "image( ?(id|name))?",
+    ),
+    "time": (r"(frame )?(t|time|time ?stamp|seconds)( ?[\[(]?(s|sec|seconds|ms|msec|us|ns)[\])]?)?",),
+    "person": (r"(track|person|individuals?|instance|object|pose|subject|animal)( ?(id|idx|index|name))?", "id"),
+    "joint": (f"({_JOINT})(s| ?name)?", f"({_JOINT}) ?(id|idx|index)"),
     "part": ("type",),
     "camera": (r"port|view|cam(era)?( ?(id|name))?",),
     "video": (r"video( ?(id|idx|path|name))?|clip",),
@@ -53,6 +64,7 @@ class Header(NamedTuple):
 def header_of(rows: Sequence[Row]) -> Header | None:
     """The header that ends in the last of these rows, if they hold one."""
     titles = rows[-1]
+    require(len(titles) <= _MAX_COLUMNS, f"a line has {len(titles):,} cells, but the limit is {_MAX_COLUMNS:,}.")
     levels = {cell.lower(): row for row in rows for cell in row if cell.lower() in _DEEPLABCUT_LEVELS}
     if levels.get("coords") is titles and "bodyparts" in levels:
         stacked = levels.get("individuals", []), levels["bodyparts"], map(str.lower, titles)
@@ -66,7 +78,7 @@ def header_of(rows: Sequence[Row]) -> Header | None:
         matching = [index for pattern in patterns for index, word in enumerate(words) if re.fullmatch(pattern, word)]
         if matching:
             labels[kind] = matching[0]
-    axes = {index: word.removeprefix("img loc ") for index, word in enumerate(words)}
+    axes = {index: word.removeprefix("img loc ").removesuffix(" px") for index, word in enumerate(words)}
     if "joint" in labels and {"x", "y"} <= set(axes.values()):
         return Header({index: Coordinate("", "", x) for index, x in axes.items() if re.fullmatch(_AXIS, x)}, labels)
 

@@ -1,5 +1,6 @@
 """The JSON that OpenPose, Pose2Sim, AlphaPose, MMPose, Ultralytics and MediaPipe write, and COCO keypoint results."""
 
+import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from hpejax.formats.keypoints.arrays import parse_array
 from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.keypoints.parsed import Parsed, frame_numbers, score_unscored, stack_people
 from hpejax.formats.keypoints.presence import THREE_D
-from hpejax.formats.timing import Clock, checked_fps, clock_of
+from hpejax.formats.timing import Clock, checked_fps, clock_of_column
 
 # Those that a format is written with, where another skeleton has as many joints. OpenPose has two of 25.
 _TYPICAL = ("coco17", "mpii16")
@@ -20,11 +21,11 @@ _MEDIAPIPE_KEYS = ("pose_landmarks", "poseLandmarks", "landmarks", "landmark")
 _PEOPLE_KEYS = ("people", "bodies", "instances")
 _FLAT_KEYS = ("pose_keypoints_2d", "pose_keypoints", "joints")
 _FRAME_KEYS = ("frame_id", "frame", "frame_index", "frame_idx", "frame_number")
-_SECONDS = {"time": 1.0, "timestamp_ms": 1e-3}
+_TIME_KEYS = ("timestamp_ms", "time_ms", "time", "timestamp")
 _COCO_PERSON = 1
 
 
-class _Person(NamedTuple):
+class _JsonPerson(NamedTuple):
     points: Float[np.ndarray, "J 3"]
     whole_image: bool = False
     is_openpose: bool = False
@@ -35,6 +36,15 @@ def is_one_frame(document: Any) -> bool:
     """Whether this is one file of a camera's folder, rather than a whole recording."""
     if isinstance(document, dict):
         return any(key in document for key in (*_PEOPLE_KEYS, *_MEDIAPIPE_KEYS))
+    return _is_list_of_detections(document) and not _has_several_frames(document)
+
+
+def _has_several_frames(people: Sequence[Any]) -> bool:
+    keys = [key for key in _FRAME_KEYS if people and key in people[0]]
+    return bool(keys) and len({str(person.get(keys[0])) for person in people if person}) > 1
+
+
+def _is_list_of_detections(document: Any) -> bool:
     return isinstance(document, list) and all(
         isinstance(person, dict)
         and any(key in person for key in ("keypoint_scores", "x", "box"))
@@ -45,9 +55,9 @@ def is_one_frame(document: Any) -> bool:
 
 def parse_frames(documents: Iterable[tuple[int, Any]]) -> Parsed:
     """From (frame number, document) pairs, each of which `is_one_frame`."""
-    found: list[tuple[int, _Person]] = []
+    found: list[tuple[int, _JsonPerson]] = []
     frames = []
-    times = {}
+    times: dict[str, dict[int, float]] = collections.defaultdict(dict)
     for frame, document in documents:
         frames.append(frame)
         try:
@@ -55,14 +65,16 @@ def parse_frames(documents: Iterable[tuple[int, Any]]) -> Parsed:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = error if isinstance(error, UserError) else f"its keypoints cannot be read ({error!r})."
             raise UserError(f"frame {frame}: {cause}") from error
-        for key in _SECONDS.keys() & (document if isinstance(document, dict) else ()):
-            times[frame] = float(document[key]) * _SECONDS[key]
+        if isinstance(document, dict):
+            for key in document.keys() & _TIME_KEYS:
+                times[key][frame] = _number(document[key])
     if any(person.is_human for _, person in found):
         found = [(frame, person) for frame, person in found if person.is_human]
     clock = Clock()
-    if times and len(times) == len(frames):
-        timed, seconds = map(np.array, zip(*sorted(times.items()), strict=True))
-        clock = clock_of(timed, seconds)
+    title = next((key for key in _TIME_KEYS if len(times[key]) == len(frames) > 1), None)
+    if title:
+        timed, time = map(np.array, zip(*sorted(times[title].items()), strict=True))
+        clock = clock_of_column(timed, time, title)
     return Parsed(
         score_unscored(stack_people([person.points for _, person in found])),
         [frame for frame, _ in found],
@@ -78,6 +90,11 @@ def parse_document(document: Any, hint: SkeletonHint) -> Parsed:
     """From a file that stands alone."""
     if is_one_frame(document):
         return parse_frames([(0, document)])
+    if _is_list_of_detections(document):  # Each names its frame.
+        by_frame = collections.defaultdict(list)
+        for person in filter(None, document):
+            by_frame[_frame_number(person, 0)].append(person)
+        return parse_frames(by_frame.items())
     if isinstance(document, dict):
         if "instance_info" in document:
             return _mmpose_demo(document, hint)
@@ -98,11 +115,18 @@ def parse_document(document: Any, hint: SkeletonHint) -> Parsed:
     )
 
 
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
 def _frame_number(frame: Any, row: int) -> int:
     return next((int(frame[key]) for key in _FRAME_KEYS if isinstance(frame, dict) and key in frame), row)
 
 
-def _people_in(frame: Any) -> list[_Person]:
+def _people_in(frame: Any) -> list[_JsonPerson]:
     if not frame:
         return []
     if isinstance(frame, dict):
@@ -119,23 +143,23 @@ def _is_landmarks_of_people(frame: Any) -> bool:
     return isinstance(frame, list) and all(isinstance(x, list) and x and isinstance(x[0], dict) for x in frame)
 
 
-def _person(person: Mapping[str, Any]) -> _Person:
+def _person(person: Mapping[str, Any]) -> _JsonPerson:
     keypoints = person.get("keypoints")
     if isinstance(keypoints, dict):  # Ultralytics.
         scores = keypoints.get("visible") or [1] * len(keypoints["x"])
         points = np.array([keypoints["x"], keypoints["y"], scores], np.float32).T
-        return _Person(points, is_human=person.get("name", "person") == "person")
+        return _JsonPerson(points, is_human=person.get("name", "person") == "person")
     if keypoints and "keypoint_scores" in person:  # MMPose.
         points = np.array(keypoints, np.float32)
         require(points.shape[-1] == 2, THREE_D)
         corner = np.ravel(person.get("bbox", ()))[:2].tolist()
         whole_image = corner == [0, 0] and person.get("bbox_score", 1) == 1
-        return _Person(np.column_stack([points, np.array(person["keypoint_scores"], np.float32)]), whole_image)
-    return _Person(_flat(next(filter(None, map(person.get, _FLAT_KEYS)), keypoints or ())), is_openpose=True)
+        return _JsonPerson(np.column_stack([points, np.array(person["keypoint_scores"], np.float32)]), whole_image)
+    return _JsonPerson(_flat(next(filter(None, map(person.get, _FLAT_KEYS)), keypoints or ())), is_openpose=True)
 
 
-def _landmarks(landmarks: Sequence[Mapping[str, float | None]]) -> _Person:
-    return _Person(np.array([(point["x"], point["y"], point.get("visibility")) for point in landmarks], np.float32))
+def _landmarks(landmarks: Sequence[Mapping[str, float | None]]) -> _JsonPerson:
+    return _JsonPerson(np.array([(point["x"], point["y"], point.get("visibility")) for point in landmarks], np.float32))
 
 
 def _flat(numbers: Sequence[float]) -> Float[np.ndarray, "J 3"]:
@@ -185,7 +209,8 @@ def _nested_lists(frames: Sequence[Any], first: Sequence[Any], hint: SkeletonHin
     if np.ndim(first) == 1:
         return parse_array(np.array(frames, np.float32), hint)
     has_people = np.ndim(first) == 3
-    found = [(row, x) for row, frame in enumerate(frames) for x in (frame if frame and has_people else [frame]) if x]
+    people = [(frame or []) if has_people else [frame] for frame in frames]
+    found = [(row, person) for row, frame in enumerate(people) for person in frame if person]
     parsed = parse_array(stack_people([np.array(person, np.float32) for _, person in found]), hint)
     layout = "video" if has_people else "track"
     return parsed._replace(frame=[row for row, _ in found], empty_frames=range(len(frames)), layout=layout)

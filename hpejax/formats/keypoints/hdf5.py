@@ -19,6 +19,7 @@ from hpejax.runtime.files import on_disk
 
 
 def parse_hdf5(path: epath.Path, hint: SkeletonHint) -> Parsed:
+    """One camera's detections, from a DeepLabCut table, or a SLEAP project or analysis file."""
     with open_hdf5(import_extra("h5py", "datasets"), path) as (root, datasets):
         if "tracks" in datasets and "node_names" in datasets:
             return _sleap_analysis(datasets)
@@ -57,8 +58,8 @@ def _index(group: Any, name: str) -> np.ndarray:
 
 
 def _sleap_analysis(datasets: Mapping[str, Any]) -> Parsed:
-    def ordered(name: str, usual: list[str]) -> np.ndarray:
-        axes = json.loads(datasets[name].attrs.get("dims", "null")) or usual
+    def ordered(name: str, default: list[str]) -> np.ndarray:
+        axes = json.loads(datasets[name].attrs.get("dims", "null")) or default
         return datasets[name][()].transpose([axes.index(x) for x in ("frame", "track", "node", "xy") if x in axes])
 
     points = ordered("tracks", ["track", "xy", "node", "frame"])

@@ -14,7 +14,8 @@ from hpejax.skeletons import Skeleton, anatomy, catalog
 
 _HOW = "`skeleton=NAME` (in training, `config.data.skeleton=NAME`)"
 _MISNAMED_RATIO = 0.7  # Limbs are at most so long under the right names, against under wrong ones.
-_DEFORMED = 0.7  # Foreshortening seldom spreads the bones' lengths by so much, a factor of 2.
+_MAX_LOG_LENGTH_STD = 0.7  # Foreshortening seldom varies the bones' lengths by so much, a factor of 2.
+_SAMPLED_POSES = 2000
 _MEDIAPIPE_JOINTS = 33
 # Where the pose starts among MediaPipe Holistic's points, in the orders that people save them in.
 _HOLISTIC_STARTS = {75: (0, 21, 42), 501: (0, 468), 543: (0, 468, 489), 553: (0, 478, 499)}
@@ -35,6 +36,7 @@ class SkeletonHint(NamedTuple):
 
     @classmethod
     def of(cls, skeleton: str | None, expected: Skeleton | None = None) -> Self:
+        """From the skeleton's name or JSON file that the user gave, if any."""
         if not skeleton:
             return cls(None, expected)
         return cls(skeletons.load(skeleton), expected, catalog.load_renames(skeleton))
@@ -151,10 +153,10 @@ def _plausible(keypoints: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton, t
     for name in skeletons.NAMES:
         other = skeletons.load(name)
         if skeleton.root and len(other) == len(skeleton) and other != skeleton:
-            is_stretched = _mean_length(keypoints, other.limbs) < _MISNAMED_RATIO * _mean_length(
-                keypoints, skeleton.limbs
-            )
-            is_deformed = _disproportion(keypoints, skeleton) > max(2 * _disproportion(keypoints, other), _DEFORMED)
+            length = _mean_length(keypoints, skeleton.limbs)
+            is_stretched = _mean_length(keypoints, other.limbs) < _MISNAMED_RATIO * length
+            limit = max(2 * _disproportion(keypoints, other), _MAX_LOG_LENGTH_STD)
+            is_deformed = _disproportion(keypoints, skeleton) > limit
             require(
                 not (is_stretched or is_deformed),
                 f"its joints do not form a body under {title}, but they do under {name}. Give that as {_HOW}.",
@@ -163,13 +165,13 @@ def _plausible(keypoints: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton, t
 
 
 def _disproportion(keypoints: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton) -> float:
-    """How unlike a human's the main bones are: the spread of their lengths' logarithms. NaN if few were seen."""
+    """How unlike a human's the main bones are: the standard deviation of their log lengths, or NaN."""
     lengths = _bone_lengths(keypoints, skeleton)
     return float(np.log(lengths).std()) if len(lengths) >= len(anatomy.PROPORTIONS) else np.nan
 
 
 def _bone_lengths(keypoints: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton) -> list[float]:
-    """Of the trunk and limbs that were seen, each divided by its usual share of a person's height."""
+    """Of the trunk and limbs that were seen, each divided by its typical share of a person's height."""
     lengths = []
     for side, (ends, share) in itertools.product(anatomy.SIDES, anatomy.PROPORTIONS.items()):
         names = [end.format(side) for end in ends]
@@ -181,7 +183,7 @@ def _bone_lengths(keypoints: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton
 def _mean_length(keypoints: Float[np.ndarray, "*batch J 3"], pairs: Sequence[tuple[int, int]] | np.ndarray) -> float:
     """The mean distance in the image between these joints. For limbs it is far greater if they are misnamed."""
     people = keypoints.reshape(-1, *keypoints.shape[-2:])
-    ends = people[:: len(people) // 2000 + 1][:, np.array(pairs, int).reshape(-1, 2)]
+    ends = people[:: len(people) // _SAMPLED_POSES + 1][:, np.array(pairs, int).reshape(-1, 2)]
     seen = (ends[..., 2] > 0).all(axis=-1)
     lengths = np.linalg.norm(ends[..., 0, :2] - ends[..., 1, :2], axis=-1)[seen]
     return float(lengths.mean()) if lengths.size else np.nan

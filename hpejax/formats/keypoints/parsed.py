@@ -1,5 +1,7 @@
 """A keypoint file's content, and the checks that every kind of file then goes through."""
 
+import itertools
+import operator
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,7 +26,7 @@ class Parsed(NamedTuple):
         layout: as for `Detections`.
         empty_frames: frames that the file lists with nobody in them.
         joints: their names, if the file gives them.
-        skeletons: those that this format is usually written with.
+        skeletons: those that this format is typically written with.
         whole_image: the detections whose bounding box is the whole image.
         may_be_signed: see `units.scale_to_pixels`.
         may_be_3d: the file does not say that the third number is a score.
@@ -42,6 +44,7 @@ class Parsed(NamedTuple):
     may_be_3d: bool = False
 
     def check(self, hint: SkeletonHint, image_size: Size | None) -> Detections:
+        """The detections in pixels, with their skeleton, and without the joints and people that are not there."""
         require(self.points.size, "nobody was detected in it.")
         keypoints = clean_keypoints(self.points)
         drop_guesses(keypoints, self.whole_image)
@@ -65,17 +68,29 @@ class Parsed(NamedTuple):
 
 
 def frame_numbers(names: Sequence[str]) -> list[int] | None:
-    """The frame in each of a series of names like `cam1_0042.json`: the one number that differs among them."""
+    """The frame in each of a series of names like `cam1_0042.json`: the one number that differs among them.
+
+    Of several that rise together it is the last, as Pose2Sim adds its own count to the name of an image.
+
+    Example:
+        >>> frame_numbers(["cam1_0042.json", "cam1_0043.json"])
+        [42, 43]
+        >>> frame_numbers(["cam1_0042.json", "cam1_0043.json", "cam2_0042.json"]) is None
+        True
+    """
     numbers = [re.findall(r"\d+", name) for name in names]
     if len({len(found) for found in numbers}) != 1 or not numbers[0]:
         return None
     varying = [column for column in zip(*numbers, strict=True) if len(set(column)) > 1]
     if len(varying) > 1:
-        return None
-    return [int(number) for number in (varying[0] if varying else [found[-1] for found in numbers])]
+        rows = sorted(tuple(map(int, row)) for row in zip(*varying, strict=True))
+        if not all(all(map(operator.lt, before, after)) for before, after in itertools.pairwise(rows)):
+            return None
+    return [int(number) for number in (varying[-1] if varying else [found[-1] for found in numbers])]
 
 
-def stack_people(people: Sequence[np.ndarray]) -> Float[np.ndarray, "M J C"]:
+def stack_people(people: Sequence[Float[np.ndarray, "J C"]]) -> Float[np.ndarray, "M J C"]:
+    """One array of the detections, which must all have the same joints."""
     shapes = sorted({person.shape for person in people})
     if len(shapes) > 1:
         raise UserError(f"its people have different numbers of joints: {shapes[0][0]} and {shapes[-1][0]}.")

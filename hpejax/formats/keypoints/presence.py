@@ -12,11 +12,11 @@ _MIN_JOINT_SCORE = 0.025  # Under the 0.05 at which OpenPose itself stops.
 _MIN_PERSON_SCORE = 0.3
 _MIN_WHOLE_IMAGE_SCORE = 0.55  # For a pose that was estimated on the whole image, as no box was found.
 
-_BEST_DETECTIONS = 10
+_BEST_DETECTIONS = 10  # A third of a second of video.
 # Best scores in this range are left as they are. RTMPose's stray a little above 1.
-_USUAL_BEST = (0.35, 1.25)
+_TYPICAL_BEST = (0.35, 1.25)
 _MAX_HEATMAP_SCORE = 12  # Some detectors' scores reach about 10. Higher ones are percentages.
-_NEAR_ZERO = 0.05
+_NEAR_ZERO = 0.05  # Best scores under this are all guesses, unless the joints move like a body's.
 _MAX_IMPOSSIBLE_SHARE = 0.2  # With more scores that no detector gives, the third number is a depth.
 
 
@@ -41,7 +41,7 @@ def clean_keypoints(points: Float[np.ndarray, "*batch J C"]) -> Float[np.ndarray
         is_centred &= ((axis < 0) & present).any(axis=-1) & ((axis > 0) & present).any(axis=-1)
     keypoints[~present | (at_origin & ~is_centred[..., None])] = 0
 
-    if score.max(initial=0) > _USUAL_BEST[1] and (best := _best(_pose_scores(score))) > _USUAL_BEST[1]:
+    if score.max(initial=0) > _TYPICAL_BEST[1] and (best := _best(_pose_scores(score))) > _TYPICAL_BEST[1]:
         score /= 100 if best > _MAX_HEATMAP_SCORE else best
     np.minimum(score, 1, out=score)
     return keypoints
@@ -67,7 +67,7 @@ def drop_guesses(keypoints: Float[np.ndarray, "M J 3"], whole_image: Bool[np.nda
     if best < _NEAR_ZERO and _jumps_about(keypoints[poses > 0]):
         is_guess[:] = True
     keypoints[is_guess[:, None] | (score < _MIN_JOINT_SCORE * best)] = 0
-    if best < _USUAL_BEST[0]:
+    if best < _TYPICAL_BEST[0]:
         np.minimum(score / best, 1, out=score)
 
 

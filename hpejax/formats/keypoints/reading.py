@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,11 +18,11 @@ from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.keypoints.parsed import Parsed, frame_numbers
 from hpejax.formats.keypoints.poses_file import in_pixels, poses_from_arrays
 from hpejax.formats.sizes import Sizes, size_of_each
-from hpejax.formats.timing import Clock, checked_fps
+from hpejax.formats.timing import Clock, checked_fps, require_affordable
 from hpejax.runtime.files import PathLike, in_natural_order, suffix_of
 from hpejax.skeletons import Skeleton, map_keypoints
 from hpejax.structures.detections import Detections
-from hpejax.structures.poses import Poses
+from hpejax.structures.poses import GROUND_TRUTHS, Poses
 
 _JSON = (".json",)
 _TABLES = (".csv", ".tsv")
@@ -30,7 +31,8 @@ _ARRAYS = (".npz", ".npy")
 _HDF5 = (".h5", ".hdf5", ".slp")
 _SUFFIXES = (*_JSON, *_TABLES, *_ARRAYS, *_PICKLES, *_HDF5, ".trc", ".txt")
 _POSES_KEYS = ("joint_names", "joints_3d", "true_keypoints", "clip", "frame", "person", "rig", "subject")
-_DEEPLABCUT_SIDE_FILE = re.compile(r".*DLC.*\.pickle")
+_SCORE_KEYS = ("scores", "keypoint_scores", "confidence", "confidences")
+_DEEPLABCUT_SIDE_FILE = re.compile(r".*DLC.*(\.pickle|_skeleton\.(csv|h5))")
 
 
 def read_keypoints(
@@ -50,6 +52,17 @@ def read_keypoints(
 
     Returns:
         `Poses` if the file has sorted its people and views already, else one camera's `Detections`.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "cam1.csv")
+        ...     _ = path.write_text("frame,LKnee_x,LKnee_y,LAnkle_x,LAnkle_y\\n0,410,600,405,780\\n")
+        ...     detections = read_keypoints(path)
+        >>> detections.skeleton.joints
+        ('left_knee', 'left_ankle')
+        >>> detections.keypoints[0].tolist()
+        [[410.0, 600.0, 1.0], [405.0, 780.0, 1.0]]
     """
     hint = SkeletonHint.of(skeleton, expected)
     source = epath.Path(path)
@@ -77,14 +90,19 @@ def is_one_camera(path: PathLike) -> bool:
 def entries(folder: PathLike) -> list[epath.Path]:
     """The keypoint files and the folders with any such inside, with `cam2` before `cam10`."""
     folder = epath.Path(folder)
-    files = _listed(folder, _JSON + _TABLES + _ARRAYS + _PICKLES)
-    files = [file for file in files if not _DEEPLABCUT_SIDE_FILE.fullmatch(file.name)]
+    files = _without_deeplabcuts_extras(_listed(folder, _JSON + _TABLES + _ARRAYS + _PICKLES))
     # Tools write one result in several formats, which must not count as several cameras.
     for suffixes in (_HDF5[:2], _HDF5[2:]):
-        files = files or _listed(folder, suffixes)
+        files = files or _without_deeplabcuts_extras(_listed(folder, suffixes))
     files = files or [file for file in _listed(folder, (".trc",)) if "_px" in file.name]
     folders = [path for path in _visible(folder) if path.is_dir() and (entries(path) or _label_files(path))]
     return in_natural_order(files + folders)
+
+
+def _without_deeplabcuts_extras(files: Sequence[epath.Path]) -> list[epath.Path]:
+    """DeepLabCut leaves side files, and its raw result beside the filtered one, which are not more cameras."""
+    filtered = {file.stem.removesuffix("_filtered") for file in files if re.fullmatch(".*DLC.*_filtered", file.stem)}
+    return [file for file in files if file.stem not in filtered and not _DEEPLABCUT_SIDE_FILE.fullmatch(file.name)]
 
 
 def _parse_file(path: epath.Path, hint: SkeletonHint) -> list[Parsed] | Poses:
@@ -118,6 +136,12 @@ def _parse_npz(archive: np.lib.npyio.NpzFile, hint: SkeletonHint) -> list[Parsed
     require(name in archive, f"a poses file needs `keypoints`, but this holds only {', '.join(archive)}.")
     content = {key: archive[key] for key in (*_POSES_KEYS, "fps", "time") if key in archive}
     keypoints = archive[name]
+    score_key = next((key for key in _SCORE_KEYS if key in archive), None)
+    if score_key and keypoints.shape[-1:] == (2,) and (scores := archive[score_key]).size == keypoints.size // 2:
+        keypoints = np.concatenate([keypoints, scores.reshape(*keypoints.shape[:-1], 1)], axis=-1)
+    if keypoints.ndim == 3 and "clip" in content and len(np.unique(content["clip"])) > 1:
+        labels = {key: array for key, array in content.items() if key not in GROUND_TRUTHS}
+        return poses_from_arrays(labels | {"keypoints": keypoints[:, None]}, hint)
     if keypoints.ndim == 4 and not content.keys().isdisjoint(_POSES_KEYS):
         return poses_from_arrays(content | {"keypoints": keypoints}, hint)
     names = content["joint_names"].astype(str).tolist() if "joint_names" in content else None
@@ -158,6 +182,7 @@ def _as_views(cameras: Sequence[Detections]) -> Poses:
     )
     skeleton = functools.reduce(Skeleton.joined, (camera.skeleton for camera in cameras))
     frames = functools.reduce(np.union1d, (camera.frame for camera in cameras))
+    require_affordable(len(frames), sum(len(camera.frame) for camera in cameras) // len(cameras))
     keypoints = np.zeros((len(frames), len(cameras), len(skeleton), 3), np.float32)
     for view, camera in enumerate(cameras):
         rows = np.searchsorted(frames, camera.frame)
@@ -177,7 +202,7 @@ def _label_files(folder: epath.Path) -> list[epath.Path]:
 
 
 def _visible(folder: epath.Path) -> list[epath.Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted((path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))), key=os.fspath)
 
 
 def _listed(folder: epath.Path, suffixes: tuple[str, ...]) -> list[epath.Path]:

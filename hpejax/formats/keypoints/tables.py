@@ -1,6 +1,6 @@
 """Keypoints in tables, with a row for each frame, for each person in a frame, or for each point."""
 
-import logging
+import collections
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -16,24 +16,24 @@ from hpejax.formats.keypoints.naming import SkeletonHint, by_number
 from hpejax.formats.keypoints.parsed import Parsed, frame_numbers, score_unscored
 from hpejax.formats.keypoints.presence import THREE_D
 from hpejax.formats.text_tables import WHITESPACE, TextTable, require_no_thousands
-from hpejax.formats.timing import Clock, clock_of
+from hpejax.formats.timing import Clock, clock_of_column
+from hpejax.runtime.files import natural_key
 from hpejax.skeletons import anatomy
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_log = logging.getLogger(__name__)
-
 _AXES = {"x": 0, "y": 1} | dict.fromkeys(SCORES, 2)
 _MEDIAPIPE_JOINTS = 33
 _MAX_JOINTS = 1000
-_SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "ns": 1e-9}
-_FRAME_SECONDS = (0.0015, 0.9)  # A frame lasts so long, which tells the unit of times that name none.
-_ROUNDED_TIME = 0.35  # Frames. Times of two decimals are so far off at 60 fps.
+_MAX_CAMERAS = 256
+# People's joints are padded to one skeleton, which may add so many points for each that the table has.
+_MAX_PADDING = 100
+_FREE_POINTS = 10**6
 
 
 def parse_table(path: epath.Path, hint: SkeletonHint) -> list[Parsed]:
-    """Each camera's detections. Only a table with a column of cameras has several."""
+    """Each camera's detections. Only a table with a column of cameras has several, in order of name."""
     import pandas as pd
 
     require_fits_in_memory(path)
@@ -51,31 +51,19 @@ def parse_table(path: epath.Path, hint: SkeletonHint) -> list[Parsed]:
     require(blocks, "it has a header, but no rows.")
     cells = pd.concat(blocks)
 
-    labels = pd.DataFrame({kind: cells[index].fillna("").str.strip() for kind, index in header.labels.items()})
-    labels = labels.reindex(cells.index)
-    for kind in {"person", "camera"} & set(labels):
-        labels[kind] = labels[kind].str.normalize("NFKC").str.casefold().str.rstrip(".")
-    require(
-        "video" not in labels or labels["video"].nunique() == 1,
-        "it holds several videos. Save a table for each.",
-    )
-    has_rows_of_frames = {"joint", "person", "camera"}.isdisjoint(labels)
-    if "frame" in labels:
-        labels["frame"] = frames_of(cells[_frame_columns(header)].fillna("").to_numpy())
-    elif has_rows_of_frames:
-        labels["frame"] = np.arange(len(labels))
-    else:
-        require("time" in labels, "it has a row for each person or point, so it needs a `frame` column.")
-        labels["frame"] = pd.factorize(labels["time"])[0]
+    labels = _labels(cells, header, table.head[-1])
 
     time_title = table.head[-1][header.labels["time"]] if "time" in labels else ""
+    columns = list(header.coordinates.values())
+    joints = _joint_names(labels, hint) if "joint" in labels else []
+    by_camera = dict(list(labels.groupby("camera"))) if "camera" in labels else {"": labels}
     cameras = []
-    for _, own in labels.groupby("camera", sort=False) if "camera" in labels else [("", labels)]:
-        values = cells.loc[own.index, list(header.coordinates)].to_numpy(np.float32)
-        columns = list(header.coordinates.values())
+    for camera in sorted(by_camera, key=natural_key):
+        own = by_camera[camera]
+        values = (cells.loc[own.index] if len(by_camera) > 1 else cells)[list(header.coordinates)].to_numpy(np.float32)
         _require_unique(own)
         if "joint" in own:
-            parsed = _parse_points(values, columns, own, hint)
+            parsed = _parse_points(values, columns, own, joints, hint)
         else:
             parsed = parse_columns(values, columns, own["frame"].to_numpy(), hint)
         if "person" in own and own["person"].nunique() > 1:
@@ -84,14 +72,61 @@ def parse_table(path: epath.Path, hint: SkeletonHint) -> list[Parsed]:
     return cameras
 
 
+def _labels(cells: "pd.DataFrame", header: Header, titles: Sequence[str]) -> "pd.DataFrame":
+    """Each row's frame number, and as text its person, camera and so on where the table tells several apart."""
+    import pandas as pd
+
+    labels = pd.DataFrame({kind: cells[index].fillna("").str.strip() for kind, index in header.labels.items()})
+    labels = labels.reindex(cells.index)
+    for kind in {"person", "camera"} & set(labels):
+        labels[kind] = labels[kind].str.normalize("NFKC").str.casefold().str.rstrip(".")
+    require("video" not in labels or labels["video"].nunique() == 1, "it holds several videos. Save a table for each.")
+    if "camera" in labels:
+        count = labels["camera"].nunique()
+        require(count <= _MAX_CAMERAS, f"it names {count:,} cameras, but the limit is {_MAX_CAMERAS}.")
+    if "person" in labels and not _names_people(labels, titles[header.labels["person"]]):
+        del labels["person"]
+
+    if "frame" in labels:
+        names = cells[_frame_columns(header)].fillna("").to_numpy()
+        labels["frame"] = frames_of(names, are_images=titles[header.labels["frame"]].lower().startswith("image"))
+    elif "joint" not in labels and all(labels[kind].nunique() == 1 for kind in {"person", "camera"} & set(labels)):
+        labels["frame"] = np.arange(len(labels))
+    else:
+        require("time" in labels, "it has a row for each person or point, so it needs a `frame` column.")
+        labels["frame"] = pd.factorize(labels["time"])[0]
+    return labels
+
+
+def _names_people(labels: "pd.DataFrame", title: str) -> bool:
+    """A column `id` may number the rows or the joints instead, and `pose` may name a class such as "sitting"."""
+    if title.lower() not in ("id", "pose"):
+        return True
+    if "joint" in labels:
+        return bool(labels.groupby("person")["joint"].nunique().max() > 1)
+    moment = [kind for kind in ("frame", "time") if kind in labels][:1]
+    if moment and labels.duplicated(moment).any():
+        return True
+    return title.lower() == "id" and not labels["person"].is_unique
+
+
 def parse_columns(
     values: Float[np.ndarray, "N C"], columns: Sequence[Coordinate], frame: Int[np.ndarray, " N"], hint: SkeletonHint
 ) -> Parsed:
     """From rows that each hold whole people, with what each column is."""
-    people = _people(columns)
-    used = [index for index, column in enumerate(columns) if column.axis in _AXES and column.person in people]
+    people = {name: place for place, name in enumerate(_people(columns))}
+    axes_of: dict[tuple[str, str], set[str]] = collections.defaultdict(set)
+    for column in columns:
+        axes_of[column.person, column.joint].add(column.axis)
+    best_score = {key: next((name for name in SCORES if name in axes), "") for key, axes in axes_of.items()}
+    used = [
+        index
+        for index, (person, joint, axis) in enumerate(columns)
+        if person in people and axis in ("x", "y", best_score[person, joint])
+    ]
     joints = {name: place for place, name in enumerate(dict.fromkeys(columns[index].joint for index in used))}
-    places = [(people.index(columns[i].person), joints[columns[i].joint], _AXES[columns[i].axis]) for i in used]
+    _require_one_skeleton(len(values) * len(people), len(joints), values.size)
+    places = [(people[columns[i].person], joints[columns[i].joint], _AXES[columns[i].axis]) for i in used]
     require(len(set(places)) == len(places), "its header names a joint's coordinate more than once.")
     for axis in "xy":
         lacking = joints.keys() - {column.joint for column in columns if column.axis == axis}
@@ -106,13 +141,23 @@ def parse_columns(
     return Parsed(points, np.repeat(frame, len(people)), "track" if is_one_person else "video", joints=names)
 
 
-def frames_of(cells: np.ndarray) -> Int[np.ndarray, " N"]:
-    """Each row's frame, from its first cell or else from the one number that differs among the rows' names."""
+def frames_of(cells: np.ndarray, *, are_images: bool = False) -> Int[np.ndarray, " N"]:
+    """Each row's frame, from its first cell or else from the one number that differs among the rows' names.
+
+    Args:
+        cells: text, of shape (rows, columns).
+        are_images: the cells name image files. If those are not numbered, they count in their order.
+    """
+    if all(cell.isdecimal() and len(cell) < 19 for cell in cells[:, 0]):  # The common case, ten times as fast.
+        return np.array([int(cell) for cell in cells[:, 0]])
     names = ["/".join(map(str, row)).strip() for row in cells.tolist()]
     matches = [re.fullmatch(r"(\d{1,18})([.,]0*)?\s*(/.*)?", name) for name in names]
     frames = [int(match[1]) for match in matches if match] if all(matches) else None
     if frames is None and all(re.search(r"[^\W\d]", name) for name in names):
         frames = frame_numbers(names)
+        if frames is None and are_images:
+            order = {name: place for place, name in enumerate(dict.fromkeys(names))}
+            frames = [order[name] for name in names]
     if frames is None:
         odd = next(name for name, match in zip(names, matches, strict=True) if not match)
         raise UserError(f"each row's frame must be a whole number, or a name with one in it, but one is {odd!r}.")
@@ -152,54 +197,64 @@ def _require_unique(labels: "pd.DataFrame") -> None:
     )
 
 
+def _require_one_skeleton(detections: int, joints: int, given: int) -> None:
+    require(
+        0 < joints <= _MAX_JOINTS and detections * joints <= _FREE_POINTS + _MAX_PADDING * given,
+        f"its points are of {joints} joints, which cannot be one skeleton's.",
+    )
+
+
+def _is_of_the_body(labels: "pd.DataFrame") -> "pd.Series":
+    """The rows that name a joint, without MediaPipe Holistic's face and hands."""
+    kept = labels["joint"] != ""
+    if "part" in labels and (labels["part"] == "pose").any():
+        kept &= labels["part"] == "pose"
+    return kept
+
+
+def _joint_names(labels: "pd.DataFrame", hint: SkeletonHint) -> list[str]:
+    """Of a table with a row for each point, which has no row at all for a joint that was never seen."""
+    spellings = labels["joint"][_is_of_the_body(labels)].unique()
+    _require_one_skeleton(0, len(spellings), 0)
+    names = list(dict.fromkeys(map(anatomy.standard_name, spellings)))
+    numbers = [str(number) for number in range(len(hint.asked or ()))]
+    is_numbered = set(names) <= set(numbers) and set(names).isdisjoint(hint.renames)
+    return numbers if is_numbered else names
+
+
 def _parse_points(
-    values: np.ndarray, columns: Sequence[Coordinate], labels: "pd.DataFrame", hint: SkeletonHint
+    values: Float[np.ndarray, "N C"],
+    columns: Sequence[Coordinate],
+    labels: "pd.DataFrame",
+    joints: Sequence[str],
+    hint: SkeletonHint,
 ) -> Parsed:
     """Gathers the points of each person in each frame into one row."""
     import pandas as pd
 
-    kept = labels["joint"] != ""
-    if "part" in labels and (labels["part"] == "pose").any():  # MediaPipe Holistic's.
-        kept &= labels["part"] == "pose"
+    kept = _is_of_the_body(labels)
+    require(kept.any(), "one of its cameras has no point of a body.")
     values = values[kept.to_numpy()]
     labels = labels[kept]
     keys = [kind for kind in ("frame", "person") if kind in labels]
     occurrence = labels.groupby([*keys, "joint"]).cumcount()
     row = labels.groupby([*keys, occurrence]).ngroup().to_numpy()
-    joint, spellings = pd.factorize(labels["joint"])
-    same_joint, names = pd.factorize(np.array([anatomy.standard_name(name) for name in spellings], object))
-    joint = same_joint[joint]
-    rows = row.max(initial=-1) + 1
-    require(
-        0 < len(names) <= _MAX_JOINTS and rows * len(names) <= 10**6 + 100 * len(labels),
-        f"its {len(labels)} points are of {len(names)} joints, which cannot be one skeleton's.",
-    )
-    wide = np.full((rows, len(names), len(columns)), np.nan, np.float32)
+    spelling, spellings = pd.factorize(labels["joint"])
+    joint = np.array([joints.index(anatomy.standard_name(name)) for name in spellings])[spelling]
+    rows = row.max() + 1
+    _require_one_skeleton(rows, len(joints), len(labels))
+    wide = np.full((rows, len(joints), len(columns)), np.nan, np.float32)
     wide[row, joint] = values
     frame = np.zeros(rows, int)
     frame[row] = labels["frame"]
-    titles = [column._replace(joint=name) for name in names for column in columns]
+    titles = [column._replace(joint=name) for name in joints for column in columns]
     return parse_columns(wide.reshape(rows, -1), titles, frame, hint)
 
 
 def _clock(labels: "pd.DataFrame", title: str) -> Clock:
-    """From a column of times, if it has numbers that rise with the frames."""
     import pandas as pd
 
     if "time" not in labels:
         return Clock()
     times = pd.to_numeric(labels["time"].str.replace(",", "."), errors="coerce").groupby(labels["frame"]).first()
-    times = times[np.isfinite(times)]
-    frames = times.index.to_numpy()
-    steps = np.diff(times.to_numpy(float)) / np.diff(frames)
-    if not len(steps) or not (steps > 0).all():
-        _log.warning("The column %r does not hold seconds that rise from frame to frame, so it is not used.", title)
-        return Clock()
-    unit = _SECONDS.get(re.findall(r"[a-z]+", title.lower())[-1])
-    fitting = [unit for unit in _SECONDS.values() if _FRAME_SECONDS[0] < unit * np.median(steps) < _FRAME_SECONDS[1]]
-    if not (unit or fitting):
-        return Clock()
-    clock = clock_of(frames, (unit or fitting[0]) * times.to_numpy(float), tolerance=_ROUNDED_TIME)
-    is_whole = frames[0] == labels["frame"].min() and frames[-1] == labels["frame"].max()
-    require(clock.time is None or is_whole, f"its frame rate varies, but its first or last {title!r} is no number.")
-    return clock
+    return clock_of_column(times.index.to_numpy(), times.to_numpy(float), title)

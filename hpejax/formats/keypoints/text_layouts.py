@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 from etils import epath
+from jaxtyping import Float
 
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.keypoints.columns import Coordinate
@@ -20,6 +21,7 @@ _MIN_JOINTS = 4
 
 
 def is_ultralytics_labels(path: epath.Path) -> bool:
+    """Whether the first line is a class and then only numbers, enough for a bounding box and some joints."""
     with path.open("rb") as file:
         words = file.readline(2**14).split()
     if len(words) < _BOX_NUMBERS + 2 * _MIN_JOINTS:
@@ -28,7 +30,7 @@ def is_ultralytics_labels(path: epath.Path) -> bool:
 
 
 def parse_ultralytics_labels(files: Iterable[tuple[int, epath.Path]], hint: SkeletonHint) -> Parsed:
-    """From (frame number, file) pairs. A line is a class, a box and the joints, in fractions of the image."""
+    """From (frame number, file) pairs. A line is a class, a bounding box and joints, as fractions."""
     joints = len(hint.asked) if hint.asked else _COCO_JOINTS
     found = []
     frames = []
@@ -37,13 +39,21 @@ def parse_ultralytics_labels(files: Iterable[tuple[int, epath.Path]], hint: Skel
         with reading(file, "Ultralytics' labels"):
             for words in filter(None, map(str.split, file.read_text("utf-8-sig").splitlines())):
                 numbers = np.array(words[_BOX_NUMBERS:], np.float32)
-                sizes = [size for size in (3, 2) if 0 <= len(numbers) - size * joints <= _MAX_TRAILING_NUMBERS]
+                sizes = [size for size in (3, 2) if _fits(numbers, size * joints)]
                 require(sizes, f"a line of {len(words)} numbers does not hold {joints} joints. Give its `skeleton=`.")
                 found.append((int(words[0]), frame, numbers[: sizes[0] * joints].reshape(joints, -1)))
     person_class = min((kind for kind, _, _ in found), default=0)
     found = [row for row in found if row[0] == person_class]
     points = stack_people([person for _, _, person in found])
     return Parsed(points, [frame for _, frame, _ in found], empty_frames=frames, skeletons=["coco17"])
+
+
+def _fits(numbers: Float[np.ndarray, " N"], count: int) -> bool:
+    """Whether only the box's score, the track's id or both follow the first so many numbers."""
+    trailing = numbers[count:]
+    if len(numbers) < count or len(trailing) > _MAX_TRAILING_NUMBERS:
+        return False
+    return len(trailing) < _MAX_TRAILING_NUMBERS or bool(not trailing[-1] % 1)
 
 
 def parse_trc(path: epath.Path, hint: SkeletonHint) -> Parsed:

@@ -7,7 +7,9 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image, ImageFilter
 
-_PQ, _HLG = 16, 18  # Transfer characteristics, as ITU-T H.273 numbers them.
+# Transfer characteristics, as ITU-T H.273 numbers them.
+_PQ = 16
+_HLG = 18
 _REFERENCE_WHITE_NITS = 203  # ITU-R BT.2408.
 _HLG_PEAK_NITS = 1000
 _BT2020_LUMINANCE = np.array([0.2627, 0.6780, 0.0593])
@@ -21,7 +23,7 @@ class Display(NamedTuple):
     """How a video's frames are shown.
 
     Attributes:
-        size: the width and height with square pixels, before any turn.
+        size: the width and height with square pixels, before any rotation.
         transposed, steps: whether rows and columns change places; then 1 or -1 down and across.
         transfer: the number of its transfer characteristic.
     """
@@ -43,6 +45,7 @@ class Display(NamedTuple):
         return cls((width, frame.height), bool(transposed), steps, int(frame.color_trc))
 
     def show(self, frame: Any) -> UInt8[np.ndarray, "H W 3"]:
+        """A PyAV frame in RGB."""
         is_hdr = self.transfer in (_PQ, _HLG)
         # FFmpeg's quick way from 10 bits to 8 is off by two levels, which HDR's steep curve would turn into a tint.
         interpolation = _EXACT_BILINEAR if is_hdr else None

@@ -1,4 +1,4 @@
-"""Photographs. They are turned upright by their EXIF tag, and all coordinates refer to the upright picture."""
+"""Photographs. They are rotated upright by their EXIF tag, and all coordinates refer to the upright picture."""
 
 from typing import IO
 
@@ -15,7 +15,7 @@ MAX_PIXELS = 120_000_000
 
 # Pillow would hand some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF", "GIF")
-_QUARTER_TURNS = (5, 6, 7, 8)
+_TRANSPOSED = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
 _EXPECTED = "a JPEG, PNG, WebP, BMP, TIFF or AVIF image"
 
 
@@ -35,10 +35,11 @@ def photo_size(path: PathLike) -> tuple[int, int]:
     """The upright width and height, without decoding."""
     with reading(path, _EXPECTED), epath.Path(path).open("rb") as file:
         image = _opened(file)
-        return image.size[::-1] if image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS else image.size
+        return image.size[::-1] if image.getexif().get(ExifTags.Base.Orientation) in _TRANSPOSED else image.size
 
 
 def write_photo(path: PathLike, image: UInt8[np.ndarray, "H W 3"]) -> None:
+    """In the format that the extension names."""
     with replacing(path) as file:
         kind = Image.registered_extensions()[epath.Path(path).suffix.lower()]
         Image.fromarray(image).save(file, kind, **{"quality": 92} if kind == "JPEG" else {})
@@ -55,7 +56,7 @@ def _opened(file: IO[bytes]) -> Image.Image:
         image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         raise UserError(
-            f"it is not {_EXPECTED}, or is damaged. Export a phone's HEIC photos as JPEG. A video needs its usual "
+            f"it is not {_EXPECTED}, or is damaged. Export a phone's HEIC photos as JPEG. A video needs a video's "
             "extension, such as .mp4."
         ) from None
     require(image.width * image.height <= MAX_PIXELS, f"it is over the limit of {MAX_PIXELS // 10**6} megapixels.")

@@ -20,7 +20,7 @@ from hpejax.runtime.files import PathLike, replacing
 SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".3gp", ".gif")
 MAX_GIF_FRAMES = 1000
 
-_SPARE_SECONDS = 1.0
+_SPARE_SECONDS = 1.0  # A whole file's last packet may end so long before its stated duration.
 _MAX_ROUNDING = 0.3  # Frames. A container's clock may tick as slowly as its frames, and then rounds nothing.
 _SHORTEST_GIF_DELAY = 2  # Hundredths of a second. Browsers play shorter delays as 10.
 _TICKS_A_SECOND = 90_000
@@ -64,6 +64,7 @@ class Video:
         return self._count
 
     def read(self, numbers: Int[np.ndarray, " T"]) -> UInt8[np.ndarray, "T H W 3"]:
+        """The RGB frames with these numbers, which count from 0."""
         wanted = set(numbers.tolist())
         found = {}
         with reading(self.path, "a video"), self._open() as (container, stream):

@@ -67,7 +67,7 @@ def read_body(path: PathLike) -> tuple[BodyTree, dict[str, np.ndarray]]:
             else:
                 content = load_pickle(file, _STAND_INS)
             missing = [key for key in _REQUIRED if key not in content]
-            require(not missing, f"it is no SMPL or SMPL-X body, as it lacks {', '.join(missing)}.")
+            require(not missing, f"it is not a SMPL or SMPL-X body, as it lacks {', '.join(missing)}.")
             # The official .npz also holds pickled dicts, which stay unread.
             keys = (*_REQUIRED, *_HANDS, *_FACE, *_OPEN_BODY)
             arrays = {key: _plain(content[key]) for key in keys if key in content}
@@ -91,7 +91,8 @@ def _plain(value: Any) -> np.ndarray:
 
 
 def _checked(arrays: Mapping[str, np.ndarray]) -> BodyTree:
-    parents, vertices = arrays["kintree_table"][0].tolist(), len(arrays["v_template"])
+    parents = arrays["kintree_table"][0].tolist()
+    vertices = len(arrays["v_template"])
     joints = len(parents)
     require(joints in _TREES, f"it has {joints} joints, but SMPL has 24 and SMPL-X 55.")
     require(tuple(parents[1:]) == _TREES[joints].parents[1:], "its `kintree_table` is not that of SMPL or SMPL-X.")

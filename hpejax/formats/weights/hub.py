@@ -16,8 +16,9 @@ def read_tensors(name: str) -> dict[str, np.ndarray]:
     """`name` is a `.safetensors` file, a folder with `model.safetensors`, or a model's OWNER/NAME on the hub."""
     path = epath.Path(name)
     file = path / _FILE if path.is_dir() else path if path.exists() else _download(name)
+    safetensors = import_extra("safetensors.numpy", "hub")
     with reading(file, "safetensors"):
-        return import_extra("safetensors.numpy", "hub").load_file(on_disk(file))
+        return safetensors.load_file(on_disk(file))
 
 
 def _download(name: str) -> Path:
