@@ -47,10 +47,12 @@ class Model(Generic[Spec]):
 
     @property
     def source(self) -> str:
+        """Its name in messages."""
         return str(self.folder or "the model")
 
     @property
     def files(self) -> list[epath.Path]:
+        """Those that it was loaded from."""
         return [self.folder / _DESCRIPTION, self.folder / _ARRAYS] if self.folder else []
 
     def typed(self, kind: type[Other]) -> "Model[Other]":
@@ -60,10 +62,12 @@ class Model(Generic[Spec]):
         return Model(self.method, spec, self.variables, self.folder, self.local_paths)
 
     def with_network(self, name: str, variables: PyTree) -> "Model[Spec]":
+        """A copy with these variables for one network."""
         return dataclasses.replace(self, variables=self.variables | {name: variables})
 
 
 def save(model: Model[Any], path: PathLike) -> None:
+    """Writes the model into this folder, without its `local_paths`."""
     folder = epath.Path(path)
     write_npz(folder / _ARRAYS, traverse_util.flatten_dict(model.variables, sep="/"))
     # Written last: a folder with a description is complete.
@@ -72,15 +76,26 @@ def save(model: Model[Any], path: PathLike) -> None:
 
 
 def is_model(folder: PathLike) -> bool:
+    """Whether this folder holds a complete stored model."""
     return (epath.Path(folder) / _DESCRIPTION).exists()
 
 
 def load(name: PathLike) -> Model[Any]:
-    """Opens a stored model's folder, a run's folder, or a shipped model by name."""
+    """Opens a stored model's folder, a run's folder, or a shipped model by name.
+
+    Returns:
+        The model in today's format, with its spec as JSON; see `Model.typed`.
+
+    Example:
+        >>> model = load("lifter")
+        >>> model.method, list(model.variables)
+        ('canonpose', ['lifter'])
+    """
     folder = _locate(name)
     with reading(folder / _DESCRIPTION, "a model's description"):
         description = json.loads((folder / _DESCRIPTION).read_bytes())
         version = description["format_version"]
+        require(type(version) is int and version > 0, f"its `format_version` is {version!r}, which is no version.")
         require(version <= FORMAT_VERSION, f"it has format version {version}, from a newer hpejax. Upgrade hpejax.")
         method = description["method"]
         spec, old_paths = migrate_model(version, method, description["spec"])
@@ -102,12 +117,12 @@ def _paths_of_run(folder: epath.Path, method: str) -> dict[str, str]:
     return texts if texts.get("method") == method else {}
 
 
-def load_start(name: str, method: str, flag: str) -> Model | None:
-    """The model that a flag names for a run to start from, if it names one."""
+def load_start(name: str, method: str, key: str) -> Model | None:
+    """The model of this method that a run starts from, if `name` is not empty. Messages call the setting `key`."""
     if not name:
         return None
     model = load(name)
-    require(model.method == method, f"{flag}={name} is a {model.method} model. Give a {method} one.")
+    require(model.method == method, f"{key} names {name}, which is a {model.method} model. Give a {method} one.")
     return model
 
 

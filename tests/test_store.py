@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -21,17 +22,67 @@ def folder(tmp_path):
 
 def test_a_model_comes_back_whole(folder):
     model = store.load(folder)
-    assert (model.method, model.spec, model.variables["net"]["params"]["w"].tolist()) == (
-        "toy",
-        {"width": 3},
-        [0, 1, 2],
-    )
+    assert model.method == "toy"
+    assert model.spec == {"width": 3}
+    assert model.variables["net"]["params"]["w"].tolist() == [0, 1, 2]
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
     (folder / "model.json").write_text(json.dumps({"format_version": store.FORMAT_VERSION + 1}))
     with pytest.raises(UserError, match="Upgrade"):
         store.load(folder)
+
+
+@pytest.mark.parametrize("version", [0, "2", None])
+def test_a_damaged_version_is_named(folder, version):
+    (folder / "model.json").write_text(json.dumps({"format_version": version}))
+    with pytest.raises(UserError, match=r"model\.json: its `format_version`"):
+        store.load(folder)
+
+
+def test_the_shipped_models_need_no_migration():
+    descriptions = list(Path(hpejax.__file__).parent.glob("shipped/*/model.json"))
+    assert {json.loads(path.read_text())["format_version"] for path in descriptions} == {store.FORMAT_VERSION}
+
+
+def test_a_runs_model_has_the_runs_paths_and_a_copy_has_none(tmp_path):
+    store.save(store.Model("toy", {}, {}), tmp_path / "run/model")
+    (tmp_path / "run/config.json").write_text(json.dumps({"method": "toy", "data": {"smpl": "/licensed/smpl.pkl"}}))
+    model = store.load(tmp_path / "run")
+    assert model.local_paths["data.smpl"] == "/licensed/smpl.pkl"
+    store.save(model, tmp_path / "run/copy")
+    assert not store.load(tmp_path / "run/copy").local_paths
+
+
+def test_version_1s_local_paths_leave_its_spec(tmp_path):
+    stored = shutil.copytree(STORED / "version1/maq", tmp_path / "old")
+    description = json.loads((stored / "model.json").read_text())
+    spec = description["spec"]
+    spec["body"] = "/licensed/SMPLX_NEUTRAL.npz"
+    spec["backbone"]["weights"] = "/licensed/dinov2"
+    spec["test"] |= {"smpl": "/licensed/smpl.pkl", "protocol": ["/licensed/map.pkl", ""]}
+    (stored / "model.json").write_text(json.dumps(description))
+
+    model = store.load(stored)
+    assert model.spec["body"] == "SMPLX_NEUTRAL.npz"
+    assert model.local_paths == {
+        "body": "/licensed/SMPLX_NEUTRAL.npz",
+        "data.smpl": "/licensed/smpl.pkl",
+        "data.smplx_to_smpl": "/licensed/map.pkl",
+    }
+    store.save(model, tmp_path / "new")
+    assert "licensed" not in (tmp_path / "new/model.json").read_text()
+
+
+def test_version_1_gets_the_keys_that_its_first_releases_lacked(tmp_path):
+    stored = shutil.copytree(STORED / "version1/posec3d", tmp_path / "old")
+    expected = store.load(stored).spec
+    description = json.loads((stored / "model.json").read_text())
+    spec = description["spec"]
+    del spec["people"], spec["volume"]["stride"], spec["volume"]["whole_image"]
+    (stored / "model.json").write_text(json.dumps(description))
+    assert store.load(stored).spec == expected
+    assert expected["model"]["dtype"] == "float32"
 
 
 def test_cut_weights_are_named(folder):
@@ -44,7 +95,8 @@ def test_cut_weights_are_named(folder):
 def test_a_model_of_an_earlier_release_gives_what_it_gave(stored):
     """Tiny networks with random weights, each beside one call's inputs and result in the release that stored it."""
     example = dict(np.load(stored / "example.npz"))
-    expected, result = example.pop("expected"), jax.jit(hpejax.load(stored))(*example.values())
+    expected = example.pop("expected")
+    result = jax.jit(hpejax.load(stored))(*example.values())
     np.testing.assert_allclose(getattr(result, "pose", result), expected, atol=2e-4)
 
 
@@ -55,6 +107,15 @@ def stored(request, tmp_path):
 
 def example_of(stored):
     return [array for name, array in np.load(stored / "example.npz").items() if name != "expected"]
+
+
+def test_a_migrated_model_is_stored_in_todays_version(stored, tmp_path):
+    migrated = store.load(stored)
+    store.save(migrated, tmp_path / "again")
+    assert json.loads((tmp_path / "again/model.json").read_text())["format_version"] == store.FORMAT_VERSION
+    again = store.load(tmp_path / "again")
+    assert again.spec == migrated.spec
+    chex.assert_trees_all_equal(again.variables, migrated.variables)
 
 
 def test_damaged_weights_are_named(stored):
@@ -71,14 +132,21 @@ def test_damaged_weights_are_named(stored):
 @pytest.mark.parametrize(
     ("change", "fault"),
     [
-        (lambda spec: spec.pop("flips"), "no `flips`"),
-        (lambda spec: spec["lifter"].pop("use_confidence"), "no `use_confidence`"),
-        (lambda spec: spec["lifter"].update(width=10**5), "has shape"),
+        (lambda spec: spec.pop("flips"), "missing.*`flips`"),
+        (lambda spec: spec["lifter"].pop("use_confidence"), "missing.*`use_confidence`"),
+        (lambda spec: spec["lifter"].update(width=60_000), "has shape"),
+        (lambda spec: spec["lifter"].update(width=10**5), "lifter.width"),
+        (lambda spec: spec["lifter"].update(block="other"), "lifter.block"),
+        (lambda spec: spec["skeleton"]["limbs"].append([0, 99]), "no joint 99.*`limbs`"),
+        (lambda spec: spec["skeleton"].update(root=[-1]), "no joint -1.*`root`"),
+        (lambda spec: spec["skeleton"]["handedness"][0].pop(), "`handedness`"),
+        (lambda spec: spec["skeleton"]["joints"].append("nose"), "nose comes more than once"),
         (lambda spec: spec["lifter"].update(shared_blocks=10**7), "shared_blocks"),
     ],
 )
-def test_a_damaged_description_is_named(tmp_path, change, fault):
-    stored = shutil.copytree(STORED / "version1/canonpose", tmp_path / "model")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_damaged_description_is_named(tmp_path, version, change, fault):
+    stored = shutil.copytree(STORED / f"version{version}/canonpose", tmp_path / "model")
     description = json.loads((stored / "model.json").read_text())
     change(description["spec"])
     (stored / "model.json").write_text(json.dumps(description))
@@ -92,7 +160,8 @@ def test_new_variables_act_and_other_changes_are_refused(stored):
         return np.asarray(getattr(found, "pose", found))
 
     model = hpejax.load(stored)
-    original, before = model.variables, result()
+    original = model.variables
+    before = result()
     model.variables = jax.tree.map(lambda array: 1.2 * array, original)
     assert not np.allclose(result(), before, atol=1e-5)
     model.variables.update(original)

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from typing import BinaryIO
 
 import filelock
 import numpy as np
@@ -24,7 +25,13 @@ Row = Mapping[str, np.ndarray]
 
 
 def cached(job: str, identity: str, count: int, rows: Iterable[Row], *, unit: str) -> dict[str, np.ndarray]:
-    """The rows, stacked. They are drawn from `rows` only if none of this identity are stored."""
+    """The rows, stacked into one memory-mapped array for each key.
+
+    Args:
+        job, unit: name the work and its rows in the progress bar.
+        identity: the cache's key. `rows` is consumed only if nothing is stored under it.
+        count: the number of `rows`.
+    """
     folder = caches.folder() / identity
     if not folder.exists():
         # Processes that share the cache wait for the first.
@@ -50,7 +57,8 @@ def rendered(render: Callable[[int], Row], count: int, settings: str, *, unit: s
 
 
 def _write(folder: Path, count: int, rows: Iterable[Row]) -> None:
-    partial, files = folder.with_suffix(".partial"), {}
+    partial = folder.with_suffix(".partial")
+    files: dict[str, BinaryIO] = {}
     partial.mkdir(exist_ok=True)  # A killed job leaves it behind.
     with contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, partial, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Holds a user's folders to the layout of the data set that a config is for."""
+"""Checks a user's folders against the layout of the data set that a config is for."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ def require_layout(paths: Sequence[str], name: str, layout: Sequence[str]) -> No
 
 
 def expected(name: str, layout: Sequence[str]) -> str:
+    """A sentence that describes the layout."""
     return f"The layout expected of {name} is: {', '.join(layout)}."
 
 

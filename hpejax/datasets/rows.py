@@ -22,11 +22,14 @@ class Rows:
         return len(jax.tree.leaves(self.arrays)[0])
 
     def batch(self, rows: Int[np.ndarray, " B"], seeds: Int[np.ndarray, " B"]) -> PyTree:
+        """These rows. Nothing is random, so `seeds` are not used."""
         return jax.tree.map(lambda array: array[rows], self.arrays)
 
 
 @dataclasses.dataclass(frozen=True)
 class Lazy(Generic[Example]):
+    """So many examples, which `fetch` makes by index when they are needed."""
+
     count: int
     fetch: Callable[[int], Example]
 
@@ -34,6 +37,7 @@ class Lazy(Generic[Example]):
         return self.count
 
     def stacked(self, rows: Int[np.ndarray, " B"]) -> Example:
+        """These examples as one batch."""
         return stacked([self.fetch(row) for row in rows.tolist()])
 
 

@@ -12,14 +12,15 @@ from hpejax.formats import Clip
 from hpejax.structures import Poses
 from hpejax.synthetic.detector import CENTER_PIXELS
 
-_FRAMES, _FPS = 24, 8.0
+_FRAMES = 24
+_FPS = 8.0
 _RIGS = 4
-_STAGE_RADIUS = 1.2
+_STAGE_RADIUS = 1.2  # Metres. Every camera sees this far from the centre.
 _CLIP_SIZE = (320, 180)
 
 
 def synthetic_views(clips: int, *, seed: int, views: int = 4) -> Poses:
-    """Clips of three seconds, with their 3D truth. Each seed has people and cameras of its own."""
+    """Clips of three seconds, with their 3D ground truth. Each seed has people and cameras of its own."""
     random = np.random.default_rng(seed)
     azimuths = 2 * np.pi * np.arange(views) / max(views, 4) + random.uniform(-0.3, 0.3, (_RIGS, views))
     rigs = random.integers(_RIGS, size=clips)
@@ -46,7 +47,7 @@ def synthetic_clips(clips: int, *, seed: int) -> list[Clip]:
 
 
 def synthetic_people(clips: int, *, seed: int) -> list[Float[np.ndarray, "T J 3"]]:
-    """Each clip's joints in the world, in metres. The actions take turns."""
+    """Each clip's joints in the world, in metres. The actions alternate."""
     actions = itertools.islice(itertools.cycle(synthetic.ACTIONS), clips)
     return [_person(action, np.random.default_rng([seed, clip])) for clip, action in enumerate(actions)]
 

@@ -1,10 +1,13 @@
-"""A setting of the C library that speeds up JAX on a CPU. The commands make it; the library leaves it to its host."""
+"""A setting of the C library that speeds up JAX on a CPU. Only the commands apply it, never the library."""
 
 import ctypes
 import importlib.util
 import platform
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+# The numbers of `mallopt`'s parameters in glibc.
+_TRIM_THRESHOLD = -1
+_MMAP_MAX = -4
+_ARENA_MAX = -8
 
 
 def keep_freed_memory() -> None:

@@ -10,6 +10,7 @@ _MAX_COMPILED_BYTES = 2**31
 
 
 def folder() -> Path:
+    """`HPEJAX_CACHE`, or else the user's cache folder."""
     return Path(os.environ.get("HPEJAX_CACHE") or platformdirs.user_cache_dir("hpejax"))
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Int, PyTree
 from hpejax.errors import require
 from hpejax.runtime import hosts
 
-_SMALLEST_SHARDED = 2**12  # Fewer values take longer to gather than they are worth.
+_MIN_SHARDED_SIZE = 2**12  # Fewer values take longer to gather than they are worth.
 
 
 class Mesh:
@@ -29,13 +29,15 @@ class Mesh:
         self.by_rows = NamedSharding(self._mesh, PartitionSpec("data"))
 
     def __str__(self) -> str:
-        first, processes = self._mesh.devices[0], len({device.process_index for device in self._mesh.devices})
-        return f"{self.size} x {first.device_kind}" + f" in {processes} processes" * (processes > 1)
+        first = self._mesh.devices[0]
+        processes = len({device.process_index for device in self._mesh.devices})
+        devices = f"{self.size} x {first.device_kind}"
+        return f"{devices} in {processes} processes" if processes > 1 else devices
 
     def sharded(self, shape: tuple[int, ...]) -> NamedSharding:
         """Split along the longest axis that divides over the devices, if there is one and the array is large."""
         axes = [axis for axis, length in enumerate(shape) if not length % self.size]
-        if not axes or math.prod(shape) < _SMALLEST_SHARDED:
+        if not axes or math.prod(shape) < _MIN_SHARDED_SIZE:
             return self.replicated
         return NamedSharding(self._mesh, PartitionSpec(*[None] * max(axes, key=shape.__getitem__), "data"))
 
@@ -55,9 +57,12 @@ class Mesh:
         return jax.device_get(arrays)
 
     def check_batch_size(self, batch_size: int, microbatches: int) -> None:
+        """Refuses a global batch that does not divide evenly, and names the nearest that does."""
         unit = self.size * microbatches
         nearest = max(round(batch_size / unit), 1) * unit
-        parts = f"{self.size} device{'s' * (self.size > 1)}" + f" and {microbatches} microbatches" * (microbatches > 1)
+        parts = f"{self.size} devices" if self.size > 1 else "1 device"
+        if microbatches > 1:
+            parts += f" and {microbatches} microbatches"
         require(
             batch_size == nearest,
             f"A batch of {batch_size} does not divide over {parts}. Use `config.batch_size={nearest}`.",
@@ -83,7 +88,8 @@ def map_batches(
     `hosts.together`, each process fetches only its share, and all get the whole result.
     """
     hosts.require_same(rows, "data")
-    mesh, processes = _local(), hosts.process_count()
+    mesh = _local()
+    processes = hosts.process_count()
     needed = -(-rows // (mesh.size * processes))
     size = mesh.size * min(per_device, 1 << max(needed - 1, 0).bit_length())
 
@@ -93,15 +99,20 @@ def map_batches(
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *hosts.distributed_map(run, range(0, rows, size)))
 
 
-def map_rows(function: Callable[..., PyTree], *arrays: Any, per_device: int) -> PyTree:
-    """`map_batches` over the rows of arrays."""
+def map_rows(function: Callable[..., PyTree], *arrays: np.ndarray | jax.Array, per_device: int) -> PyTree:
+    """`map_batches` over the rows of arrays, with at most `per_device` rows on a device at once.
+
+    Example:
+        >>> map_rows(jax.jit(jnp.add), np.arange(5), np.arange(5), per_device=2).tolist()
+        [0, 2, 4, 6, 8]
+    """
     return map_batches(
         lambda batch: function(*batch), lambda index: [x[index] for x in arrays], len(arrays[0]), per_device=per_device
     )
 
 
 def dtype_of(name: Literal["float32", "bfloat16", "auto"]) -> np.dtype:
-    """With "auto", bfloat16 where the hardware multiplies it. A CPU that emulates it is slower than in float32."""
+    """The dtype of this name. "auto" is bfloat16 where the hardware has it, as emulation is slower than float32."""
     if name == "auto":
         cpu = Path("/proc/cpuinfo")
         native = jax.default_backend() != "cpu" or (cpu.exists() and "bf16" in cpu.read_text())

@@ -22,6 +22,7 @@ Writer = TypeVar("Writer")
 
 
 def is_remote(path: PathLike) -> bool:
+    """Whether this is a URL, such as gs://bucket/file."""
     return "://" in os.fspath(path)
 
 
@@ -31,18 +32,20 @@ def on_disk(path: PathLike) -> Path:
 
 
 def folder_above(folder: epath.Path) -> epath.Path:
-    """A relative path may have no `parent`, and a bucket knows no `..`. Above a bucket lie other people's."""
+    """The parent folder, also of a relative path. That of a bucket's root is the root itself."""
     if not is_remote(folder):
         return folder / ".."
     return folder.parent if "/" in os.fspath(folder).partition("://")[2].strip("/") else folder
 
 
 def existing(path: PathLike) -> epath.Path:
+    """The path, which must exist."""
     require(epath.Path(path).exists(), f"{path}: no such file or folder. Check the path.")
     return epath.Path(path)
 
 
 def one_or_many(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    """A list, from one path or several."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
@@ -72,6 +75,7 @@ def resolved(path: PathLike) -> str:
 
 
 def require_no_input(path: PathLike) -> None:
+    """Refuses to write to a file that the command has read."""
     source = inputs.matching(resolved(path))
     require(not source, f"{path} would write over the input {source}. Choose another place.")
 
@@ -116,15 +120,18 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
+    """Writes atomically; see `replacing`."""
     with replacing(path) as file:
         file.write(content)
 
 
 def write_json(path: PathLike, content: Any, indent: int | None = 2) -> None:
+    """Writes plain data as JSON, atomically."""
     write_bytes(path, (json.dumps(content, indent=indent) + "\n").encode())
 
 
 def write_npz(path: PathLike, arrays: Mapping[str, Any]) -> None:
+    """Writes named arrays atomically, with no compression and no pickles."""
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)
     write_bytes(path, buffer.getvalue())

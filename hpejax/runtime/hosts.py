@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _PACKET_BYTES = 2**23  # From each process at once.
-_FAREWELL_SECONDS = 30  # A process that fails alone waits so long for the others, and then brings them down.
+_SHUTDOWN_SECONDS = 30  # A process that fails alone waits so long for the others, and then brings them down.
 
 _in_step = contextvars.ContextVar("in_step", default=False)
 
@@ -33,7 +33,7 @@ def connect(coordinator: str | None, processes: int | None, process_id: int | No
             process_id,
             cluster_detection_method=None if detect else "deactivate",
             coordinator_bind_address=coordinator if is_local else None,  # Or it would listen to the whole network.
-            shutdown_timeout_seconds=_FAREWELL_SECONDS,
+            shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
         )
     except ValueError as error:
         raise UserError(f"Found no cluster ({error}) Give `coordinator=`, `processes=` and `process_id=`.") from error
@@ -42,6 +42,7 @@ def connect(coordinator: str | None, processes: int | None, process_id: int | No
 
 
 def is_leader() -> bool:
+    """Whether this is the first process, which writes the job's files."""
     return jax.process_index() == 0
 
 
@@ -65,7 +66,8 @@ def distributed_map(
 ) -> list[Result]:
     """`function` of each item, as trees of arrays that are all built alike. A named `job` shows its progress."""
     require_same(len(items), "data")
-    count, last = process_count(), len(items) - 1
+    count = process_count()
+    last = len(items) - 1
     first = jax.process_index() if count > 1 else 0
     own = [items[min(first + start, last)] for start in range(0, len(items), count)]
 
@@ -77,7 +79,7 @@ def distributed_map(
 
 
 def require_same(value: object, what: str) -> None:
-    """Inside `together`, holds every process's value to the others'."""
+    """Inside `together`, refuses a value that differs between processes. `what` names it in the message."""
     values = all_gather(lambda: str(value)) if process_count() > 1 else [value]
     require(
         len(set(map(str, values))) == 1,
@@ -101,9 +103,11 @@ def all_gather(action: Callable[[], Result]) -> list[Result]:
         if jax.process_count() == 1:
             return [action()]
         try:
-            result, failure = action(), ""
+            result = action()
+            failure = ""
         except (UserError, OSError) as error:
-            result, failure = None, str(error) or repr(error)
+            result = None
+            failure = str(error) or repr(error)
     leaves, structure = jax.tree.flatten(result)
     buffer = io.BytesIO()
     np.savez(buffer, failure, *leaves, allow_pickle=False)

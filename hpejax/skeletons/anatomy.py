@@ -115,6 +115,7 @@ def mirror_pairs(joints: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def root(joints: Sequence[str]) -> tuple[str, ...]:
+    """The pelvis, or the joints that stand in for it; none if it has neither."""
     options = (("pelvis",), *STAND_INS["pelvis"])
     return next((option for option in options if set(option) <= set(joints)), ())
 

@@ -56,7 +56,12 @@ DEEPLABCUT_HUMAN = {"chin": "neck", "forehead": "head_top"} | {
 
 
 def load(name_or_path: str) -> Skeleton:
-    """A skeleton by its name in `NAMES`, or from a JSON file."""
+    """A skeleton by its name in `NAMES`, or from a JSON file.
+
+    Example:
+        >>> load("coco17").joints[:3]
+        ('nose', 'left_eye', 'right_eye')
+    """
     if _is_file(name_or_path):
         with reading(name_or_path, "a skeleton"):
             return Skeleton.from_json(_description(name_or_path))

@@ -9,6 +9,7 @@ from hpejax.skeletons.skeleton import Skeleton
 
 
 def require_shared_joints(found: Skeleton, model: Skeleton, source: object) -> None:
+    """Refuses a file, named by `source`, that has under half of a model's joints."""
     require(
         2 * len(set(found.joints) & set(model.joints)) >= len(model),
         f"{source}: it has under half of the model's joints ({', '.join(model.joints)}). "
@@ -22,6 +23,11 @@ def map_joints(
     """Points in the target's joint order, with NaN for missing.
 
     A joint that the source lacks is derived where that is possible: the pelvis lies between the hips, and so on.
+
+    Example:
+        >>> hips = Skeleton.from_names(["left_hip", "right_hip"])
+        >>> map_joints(np.array([[0.0, 4.0], [2.0, 6.0]]), hips, Skeleton.from_names(["pelvis", "nose"])).tolist()
+        [[1.0, 5.0], [nan, nan]]
     """
     named = {name: points[..., index, :] for index, name in enumerate(source.joints)}
     for name, groups in STAND_INS.items():

@@ -12,14 +12,16 @@ def stature(poses: Float[np.ndarray, "*batch J 3"], skeleton: Skeleton) -> Float
 
     A skeleton with none of those parts is taken for an even rod, whose length follows from its RMS radius.
     """
-    length, share = 0.0, 0.0
+    length = 0.0
+    share = 0.0
     for side in SIDES:
         for ends, proportion in PROPORTIONS.items():
             names = [end.format(side) for end in ends]
             if set(names) <= set(skeleton.joints):
                 start, end = (poses[..., skeleton.joints.index(name), :] for name in names)
                 measured = np.linalg.norm(end - start, axis=-1)
-                length, share = length + np.nan_to_num(measured), share + proportion * np.isfinite(measured)
+                length = length + np.nan_to_num(measured)
+                share = share + proportion * np.isfinite(measured)
     if np.ndim(share) == 0 and share == 0:
         return np.sqrt(12 * poses.var(axis=-2).sum(axis=-1))
     return length / np.where(share, share, np.nan)

@@ -21,7 +21,7 @@ class Skeleton:
         limbs: (parent, child) pairs.
         mirror_pairs: (left, right) pairs. Without any, poses are never flipped.
         root: the joints whose mean is the origin of a pose. Without any, the mean of all joints is.
-        handedness: triples of (from, to) vectors a, b, c for which (a x b) . c is usually positive.
+        handedness: triples of (from, to) vectors a, b, c for which (a x b) . c is typically positive.
     """
 
     joints: tuple[str, ...]
@@ -48,7 +48,15 @@ class Skeleton:
 
     @classmethod
     def from_names(cls, joints: Iterable[str]) -> Self:
-        """The skeleton that these names imply."""
+        """The skeleton that these names imply.
+
+        Example:
+            >>> skeleton = Skeleton.from_names(["LHip", "LKnee", "RHip", "RKnee"])
+            >>> skeleton.joints
+            ('left_hip', 'left_knee', 'right_hip', 'right_knee')
+            >>> skeleton.mirror
+            (2, 3, 0, 1)
+        """
         return cls.from_json({"joints": list(joints)})
 
     @classmethod
@@ -80,6 +88,7 @@ class Skeleton:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """The attributes as plain data, which `from_json` reads."""
         return dataclasses.asdict(self)
 
     def reordered(self, joints: Sequence[str]) -> Self:

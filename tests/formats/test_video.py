@@ -16,7 +16,8 @@ RAMP = np.broadcast_to(np.arange(0, 240, 4, dtype=np.uint8)[:, None, None, None]
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi", ".mts"])
 def test_frames_come_by_number_in_any_order(write_video, tmp_path, suffix):
     video = Video(write_video(tmp_path / f"é ramp{suffix}", RAMP, fps=25))
-    assert (len(video), video.fps) == (60, 25)
+    assert len(video) == 60
+    assert video.fps == 25
     for numbers in ([0, 59], [41, 17, 17, 58], [33]):
         np.testing.assert_allclose(video.read(np.array(numbers)).mean(axis=(1, 2, 3)), RAMP[numbers, 0, 0, 0], atol=1.9)
     with pytest.raises(UserError, match="ends before frame 60"):

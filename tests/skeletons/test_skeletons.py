@@ -31,7 +31,8 @@ def test_human_names_are_respelled_and_others_kept():
 
 
 def test_mapping_goes_by_name_and_derives_the_trunk(random):
-    source, target = skeletons.load("coco17"), skeletons.load("h36m17")
+    source = skeletons.load("coco17")
+    target = skeletons.load("h36m17")
     keypoints = random.random((17, 3)).astype(np.float32)
     given = dict(zip(source.joints, keypoints, strict=True))
     mapped = dict(zip(target.joints, skeletons.map_keypoints(keypoints, source, target), strict=True))

@@ -1,21 +1,24 @@
 import dataclasses
-import importlib.util
 import json
 import pickle
+import typing
 
+import chex
 import jax
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import hpejax
 from hpejax import formats, methods, ops, store, training
 from hpejax.config import load_config
 from hpejax.errors import UserError
+from hpejax.models.lifter import BLOCKS, ROTATIONS, Lifter
 from hpejax.skeletons import Skeleton
 from hpejax.tasks.canonpose.consistency import partners
 from hpejax.tasks.canonpose.frame import settle_frame
 from hpejax.tasks.canonpose.networks import Networks
-from hpejax.tasks.canonpose.spec import CanonPoseSpec
+from hpejax.tasks.canonpose.spec import CanonPoseSpec, LifterSpec, make_spec
 
 
 def make_task(variant="smoke", **overrides):
@@ -91,23 +94,57 @@ def test_a_mirrored_network_is_put_right(two_camera_run, people, cue):
     assert sorted(found) == [-1, 1]
 
 
-def test_scores_agree_with_the_benchmarks_own_script(two_camera_run, data):
-    script = data.parent / "tools/score_lift.py"
-    if not script.exists():
-        pytest.skip("the benchmark's scoring script is not beside its data")
-    spec = importlib.util.spec_from_file_location("score_lift", script)
-    spec.loader.exec_module(oracle := importlib.util.module_from_spec(spec))
-    lifter, file = hpejax.load(two_camera_run), data / "cmu_multiview/val.npz"
-    expected = oracle.scores(lifter.lift(file, fuse=False).joints_3d, np.load(file)["joints_3d"])
-    scores = lifter.evaluate(str(file), fuse=False).scores
+def reference_scores(predicted, ground_truth):
+    """The four scores by their definitions, with SciPy's Procrustes alignment and none of hpejax's code."""
+    scaled_errors = []
+    aligned_errors = []
+    for pose, target in zip(*(x.reshape(-1, 17, 3).astype(float) for x in (predicted, ground_truth)), strict=True):
+        source = pose - pose[0]
+        goal = target - target[0]
+        scaled_errors.append(np.linalg.norm(source * np.vdot(source, goal) / np.vdot(source, source) - goal, axis=-1))
+        goal = target - target.mean(axis=0)
+        source = pose - pose.mean(axis=0)
+        source = Rotation.align_vectors(goal, source)[0].apply(source)
+        aligned_errors.append(np.linalg.norm(source * np.vdot(source, goal) / np.vdot(source, source) - goal, axis=-1))
+    return {
+        "n_mpjpe": np.mean(scaled_errors),
+        "pa_mpjpe": np.mean(aligned_errors),
+        "pck150": 100 * np.mean(np.less(scaled_errors, 150)),
+        "cps": np.maximum(0, 300 - np.max(aligned_errors, axis=1)).mean(),
+    }
+
+
+def test_scores_agree_with_their_definitions(lifter, people, tmp_path):
+    file = saved(people, tmp_path / "people.npz")
+    scores = lifter.evaluate(file, fuse=False).scores
+    assert scores["views_skipped"] == 0
+    expected = reference_scores(lifter.lift(file, fuse=False).joints_3d, people.joints_3d)
     assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=0.02)
+
+
+def test_the_spec_lists_the_lifters_fields_and_choices():
+    hints = typing.get_type_hints(LifterSpec)
+    assert set(hints) == {field.name for field in dataclasses.fields(Lifter)} - {"skeleton", "parent", "name"}
+    assert set(typing.get_args(hints["block"])) == set(BLOCKS)
+    assert set(typing.get_args(hints["rotation"])) == set(ROTATIONS)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [("block", "gate", "Did you mean gated"), ("width", 0, ">= 1"), ("dtype", "float16", "float16")],
+)
+def test_a_faulty_network_is_named_by_its_key(people, key, value, cause):
+    config = load_config("canonpose", {f"model.{key}": value})
+    with pytest.raises(UserError, match=f"`config.model.{key}`.*{cause}"):
+        make_spec(config, people.skeleton, None)
 
 
 def test_fine_tuning_starts_from_the_model_and_its_network(two_camera_run):
     task, _ = make_task(init_from=str(two_camera_run), model__width=8)
-    start, stored = task.initialize(jax.random.key(1)), store.load(two_camera_run).typed(CanonPoseSpec)
+    start = task.initialize(jax.random.key(1))
+    stored = store.load(two_camera_run).typed(CanonPoseSpec)
     assert start.spec == stored.spec
-    jax.tree.map(np.testing.assert_array_equal, start.variables, stored.variables)
+    chex.assert_trees_all_equal(start.variables, stored.variables)
     assert task.fingerprint != make_task(model__width=8)[0].fingerprint
 
 
@@ -120,14 +157,14 @@ def first_loss(task, change=lambda batch: batch):
 
 def test_ablations_change_their_own_terms():
     plain = {"loss__turn_weight": 0.0}
-    usual = first_loss(make_task(**plain)[0]).terms
+    default = first_loss(make_task(**plain)[0]).terms
     changed = first_loss(
         make_task(**plain, loss__view="equality", loss__camera="equality", loss__bone_weight=1.0)[0]
     ).terms
-    assert set(usual) == {"reprojection", "view", "camera"} == set(changed) - {"bone"}
-    assert changed["reprojection"] == pytest.approx(float(usual["reprojection"]), rel=1e-3)
+    assert set(default) == {"reprojection", "view", "camera"} == set(changed) - {"bone"}
+    assert changed["reprojection"] == pytest.approx(float(default["reprojection"]), rel=1e-3)
     assert all(
-        changed[term] != pytest.approx(float(usual.get(term, 0)), rel=0.05) for term in ("view", "camera", "bone")
+        changed[term] != pytest.approx(float(default.get(term, 0)), rel=0.05) for term in ("view", "camera", "bone")
     )
 
 
@@ -143,9 +180,9 @@ def test_an_empty_view_changes_nothing_but_the_count_of_views():
     padded = first_loss(
         task, lambda batch: batch._replace(keypoints=np.pad(batch.keypoints, ((0, 0), (0, 1), (0, 0), (0, 0))))
     ).terms
-    usual = first_loss(task).terms
-    assert padded["reprojection"] == pytest.approx(float(usual["reprojection"]), rel=1e-3)
-    assert padded["view"] / 5 == pytest.approx(float(usual["view"]) / 4, rel=1e-3)
+    default = first_loss(task).terms
+    assert padded["reprojection"] == pytest.approx(float(default["reprojection"]), rel=1e-3)
+    assert padded["view"] / 5 == pytest.approx(float(default["view"]) / 4, rel=1e-3)
 
 
 @pytest.mark.parametrize("groups", [[3, 1, 3, 7, 1, 3, 3, -1], [2, 2, 2]])
@@ -174,9 +211,9 @@ def test_any_skeleton_trains_with_moving_cameras_gaps_and_no_labels(people, tmp_
 
 @pytest.mark.trains
 def test_the_paper_recipe_learns_from_the_official_pickle_with_morphing(people, tmp_path):
-    truth = people.with_skeleton(hpejax.skeletons.load("canonpose16"))
+    ground_truth = people.with_skeleton(hpejax.skeletons.load("canonpose16"))
     # This detector puts the head a third of the way down to the pelvis.
-    detected = truth.keypoints.copy()
+    detected = ground_truth.keypoints.copy()
     detected[:, :, 9, :2] += (detected[:, :, 6, :2] - detected[:, :, 9, :2]) * (detected[:, :, 6, 2:] > 0) / 3
     cameras = dict(enumerate(["54138969", "55011271", "58860488", "60457274"]))
     official = {
@@ -185,8 +222,8 @@ def test_the_paper_recipe_learns_from_the_official_pickle_with_morphing(people, 
         "confidences": {name: detected[:, view, :, 2] for view, name in cameras.items()},
     }
     (tmp_path / "detections.pickle").write_bytes(pickle.dumps(official, protocol=2))
-    labels = np.where(truth.keypoints[..., 2:] > 0, truth.keypoints[..., :2], np.nan)
-    pairs = saved(dataclasses.replace(truth, keypoints=detected, true_keypoints=labels), tmp_path / "pairs.npz")
+    labels = np.where(ground_truth.keypoints[..., 2:] > 0, ground_truth.keypoints[..., :2], np.nan)
+    pairs = saved(dataclasses.replace(ground_truth, keypoints=detected, true_keypoints=labels), tmp_path / "pairs.npz")
     small = {"model__width": 32, "morph__width": 32, "optimizer__learning_rate": 3e-3, "epochs": 12, "log_every": 24}
     train(tmp_path / "run", "paper", data__train=str(tmp_path / "detections.pickle"), data__morph=pairs, **small)
 

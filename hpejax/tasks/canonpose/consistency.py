@@ -17,7 +17,9 @@ from hpejax.protocols import Loss
 from hpejax.tasks.canonpose.networks import Networks
 
 
-class Instants(NamedTuple):
+class MultiViewBatch(NamedTuple):
+    """Instants, each with all its views."""
+
     keypoints: Float[Array, "B V J 3"]
     rig: Int[Array, " B"] | None  # -1 where the cameras move; None if they all do.
 
@@ -43,16 +45,17 @@ class ConsistencyLoss:
 
     def __post_init__(self) -> None:
         for key, value in (("view", self.view), ("camera", self.camera)):
-            require(value in ("mixing", "equality"), f"`config.loss`.{key} is mixing or equality, not {value}.")
+            require(value in ("mixing", "equality"), f"`config.loss.{key}` is mixing or equality, not {value}.")
         require(
             self.networks.skeleton.limbs or not self.bone_weight,
             "`config.loss.bone_weight` needs limbs. List them in a JSON file given as `config.data.skeleton`.",
         )
 
-    def __call__(self, variables: Mapping[str, PyTree], batch: Instants, key: PRNGKeyArray) -> Loss:
+    def __call__(self, variables: Mapping[str, PyTree], batch: MultiViewBatch, key: PRNGKeyArray) -> Loss:
         rows, views = batch.keypoints.shape[:2]
-        flip, shuffle, turned_view, turn = uniforms(key, (rows,), (), (), (views,), ())
-        keypoints, flipped = batch.keypoints, (flip < 0.5) & self.networks.flips
+        flip, shuffle, view_choice, azimuth = uniforms(key, (rows,), (), (), (views,), ())
+        keypoints = batch.keypoints
+        flipped = (flip < 0.5) & self.networks.flips
         if self.networks.flips:
             mirrored = ops.flip_points(keypoints, self.networks.skeleton.mirror)
             keypoints = choose(flipped, mirrored, keypoints)
@@ -76,7 +79,7 @@ class ConsistencyLoss:
             terms["camera"] = self.camera_weight * views * weighted_mean(errors, usable)
         if self.turn_weight:
             terms["turn"] = self.turn_weight * self._turn_term(
-                variables, lifted, keypoints[..., 2], pick(turned_view, seen), 2 * jnp.pi * turn
+                variables, lifted, keypoints[..., 2], pick(view_choice, seen), 2 * jnp.pi * azimuth
             )
         if self.bone_weight:
             terms["bone"] = self.bone_weight * self._bone_term(lifted.pose, seen)
@@ -90,7 +93,7 @@ class ConsistencyLoss:
     def _turn_term(
         self, variables: Mapping[str, PyTree], lifted: Lifted, confidence: Array, view: Array, angle: Array
     ) -> Array:
-        """Turns one view's own prediction about the vertical and asks the lifter to see that turn.
+        """Rotates one view's own prediction about the vertical, and asks the lifter to recover that rotation.
 
         With two cameras, view mixing alone settles on a rotation that cannot tell front from back.
         """
@@ -98,12 +101,12 @@ class ConsistencyLoss:
         pose, rotation, inverse_distance = jax.lax.stop_gradient(
             (lifted.pose[rows, view], lifted.rotation[rows, view], lifted.inverse_distance)
         )
-        turned = geometry.rotate(
+        rotated = geometry.rotate(
             geometry.rodrigues(angle[:, None] * jnp.array([0.0, 1.0, 0.0])), geometry.rotate(rotation, pose)
         )
-        image = geometry.project_weak_perspective(turned, inverse_distance=inverse_distance)
+        image = geometry.project_weak_perspective(rotated, inverse_distance=inverse_distance)
         again = self.networks.lift_once(variables, jnp.concatenate([image, confidence[rows, view, :, None]], -1))
-        return jnp.mean(losses.joint_distance(geometry.rotate(again.rotation, pose), turned))
+        return jnp.mean(losses.joint_distance(geometry.rotate(again.rotation, pose), rotated))
 
     def _bone_term(self, poses: Float[Array, "B V J 3"], seen: Bool[Array, "B V"]) -> Array:
         """With no labels to give the limbs' lengths, the batch's mean proportions stand in."""
@@ -126,9 +129,10 @@ def seen_pairs(seen: Bool[Array, "B V"]) -> Bool[Array, "B V V"]:
 
 
 def partners(shuffle: Float[Array, " B"], groups: Int[Array, " B"]) -> Int[Array, " B"]:
-    """For each row, the next of its group in the order of `shuffle`, round and round."""
+    """For each row, the next of its group in the order of `shuffle`, cyclically."""
     order = jnp.lexsort((shuffle, groups))
-    ordered, places = groups[order], jnp.arange(len(groups))
+    ordered = groups[order]
+    places = jnp.arange(len(groups))
     group_start = jax.lax.cummax(jnp.where(ordered != jnp.roll(ordered, 1), places, 0))
     following = jnp.where(ordered == jnp.roll(ordered, -1), (places + 1) % len(groups), group_start)
     return jnp.zeros_like(order).at[order].set(order[following])

@@ -19,7 +19,8 @@ from hpejax.tasks.canonpose import labelled
 
 _log = logging.getLogger(__name__)
 
-_TRAIN_SEED, _EVAL_SEED = 0, 1
+_TRAIN_SEED = 0
+_EVAL_SEED = 1
 
 
 def _read(path: str, config: ConfigDict) -> Poses:
@@ -35,11 +36,12 @@ def _inputs(config: ConfigDict) -> labelled.Inputs:
 
 
 def morphs(config: ConfigDict) -> bool:
-    """A data set's own labels need no morphing."""
+    """Whether a run has a morphing stage. A data set's own labels need none."""
     return bool(config.morph or (config.morph_subjects and not config.true_2d))
 
 
 def shows_somebody(poses: Poses) -> Bool[np.ndarray, "N V"]:
+    """The views with enough joints to make a pose."""
     return np.asarray(ops.has_pose(jnp.asarray(poses.keypoints[..., :2]), jnp.asarray(poses.keypoints[..., 2])))
 
 
@@ -61,7 +63,7 @@ def of_subjects(subject: np.ndarray | None, config: ConfigDict) -> Bool[np.ndarr
 
 
 def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
-    """The instants seen by two cameras or more, without any 3D truth; with `skeleton`'s joints if one is given."""
+    """The instants seen by two cameras or more, without 3D ground truth; with `skeleton`'s joints if one is given."""
     source = config.train or "the synthetic data"
     if _is_labelled(config.train):
         poses = labelled.read(config.train, _inputs(config), "train", config.subjects)
@@ -85,12 +87,13 @@ def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
         poses = poses.select(views=slice(config.views))
     usable = shows_somebody(poses).sum(axis=1) >= 2
     require(usable.any(), f"{source}: training needs two or more cameras that see the person at the same time.")
+    cameras = "static and moving" if poses.static.any() else "moving"
     _log.info(
         "%d instants, %d views, %d joints; %s cameras.%s",
         usable.sum(),
         poses.views,
         len(poses.skeleton),
-        "static" if poses.static.all() else "static and moving" if poses.static.any() else "moving",
+        "static" if poses.static.all() else cameras,
         "" if usable.all() else f" Left out: {np.sum(~usable)} instants with under two views.",
     )
     return poses.select(usable)
@@ -98,7 +101,8 @@ def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
 
 def evaluation_poses(config: ConfigDict, skeleton: Skeleton) -> Poses | None:
     """The held-out poses: the file named, a data set's test split, or other synthetic people."""
-    if _is_labelled(path := config.eval or config.train):
+    path = config.eval or config.train
+    if _is_labelled(path):
         poses = labelled.read(path, _inputs(config), "test", config.eval_subjects, config.eval_stride)
         return for_model(poses, skeleton, path)
     if config.eval:
@@ -110,6 +114,7 @@ def evaluation_poses(config: ConfigDict, skeleton: Skeleton) -> Poses | None:
 
 
 def morphing_poses(config: ConfigDict, skeleton: Skeleton) -> Poses:
+    """Detections with their 2D ground truth: those of the file named, or of a data set's `morph_subjects`."""
     if not config.morph:
         poses = labelled.read(config.train, _inputs(config), "train", config.morph_subjects)
         return for_model(poses, skeleton, config.train)

@@ -18,33 +18,39 @@ from hpejax.skeletons import Skeleton
 from hpejax.store import Model
 from hpejax.tasks.canonpose.consistency import reprojection_targets, seen_pairs
 from hpejax.tasks.canonpose.networks import Networks
+from hpejax.tasks.canonpose.spec import CanonPoseSpec
 
 _log = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 2048
-_TRIAL_INVERSE_DISTANCE = 0.05
+_TRIAL_INVERSE_DISTANCE = 0.05  # A camera 20 body radii away: only the sign of its effect matters.
+_LIMB_WEIGHT = 0.01  # Not 0, so that a skeleton with no trunk still has a fit.
 
 
-def settle_frame(networks: Networks, model: Model, keypoints: Float[np.ndarray, "N V J 3"]) -> Model:
+def settle_frame(
+    networks: Networks, model: Model[CanonPoseSpec], keypoints: Float[np.ndarray, "N V J 3"]
+) -> Model[CanonPoseSpec]:
     """The model with its lifter unmirrored and its canonical pose upright, judged on these training views."""
     sample = jnp.asarray(keypoints[:: -(-len(keypoints) // _SAMPLE_ROWS)])
     seen = np.any(sample[..., 2] > 0, axis=-1)
     lift = jax.jit(networks.lift_once)
 
-    def with_frame(handedness: float, upright: np.ndarray) -> Model:
+    def with_frame(handedness: float, upright: np.ndarray) -> Model[CanonPoseSpec]:
         frame = {"handedness": np.float32(handedness), "upright": upright.astype(np.float32)}
         return model.with_network("lifter", model.variables["lifter"] | {"frame": frame})
 
     lifted = lift(with_frame(1, np.eye(3)).variables, sample)
     if networks.skeleton.handedness:
-        cue, evidence = "the way its joints bend", anatomical_evidence(np.asarray(lifted.pose)[seen], networks.skeleton)
+        cue = "the way its joints bend"
+        evidence = anatomical_evidence(np.asarray(lifted.pose)[seen], networks.skeleton)
     else:
-        cue, evidence = "perspective", _perspective_evidence(networks, lifted, sample)
+        cue = "perspective"
+        evidence = _perspective_evidence(networks, lifted, sample)
     handedness = 1 if evidence >= 0 else -1
     _log.info("By %s, the lifter learnt %s.", cue, "true depth" if handedness > 0 else "mirrored depth: undoing that")
 
     lifted = jax.device_get(lift(with_frame(handedness, np.eye(3)).variables, sample))
-    return with_frame(handedness, upright_turn(lifted.pose[seen], lifted.rotation[seen][:, 1], networks.skeleton))
+    return with_frame(handedness, upright_rotation(lifted.pose[seen], lifted.rotation[seen][:, 1], networks.skeleton))
 
 
 def anatomical_evidence(poses: Float[np.ndarray, "N J 3"], skeleton: Skeleton) -> float:
@@ -64,23 +70,24 @@ def _perspective_evidence(networks: Networks, lifted: Lifted, keypoints: Array) 
     return error(-_TRIAL_INVERSE_DISTANCE) - error(_TRIAL_INVERSE_DISTANCE)
 
 
-def upright_turn(
+def upright_rotation(
     poses: Float[np.ndarray, "N J 3"], downs: Float[np.ndarray, "N 3"], skeleton: Skeleton
 ) -> Float[np.ndarray, "3 3"]:
     """The rotation that puts the body's left along x and the mean of `downs` along y."""
-    mean_pose, down = poses.mean(axis=0), downs.mean(axis=0)
+    mean_pose = poses.mean(axis=0)
+    down = downs.mean(axis=0)
     left = sum((mean_pose[left] - mean_pose[right] for left, right in skeleton.mirror_pairs), np.zeros(3))
     if not skeleton.mirror_pairs:
         left = np.cross(down, np.eye(3)[np.abs(down).argmin()])
     return np.asarray(geometry.rotation_from_6d(jnp.concatenate([left, down]))).T
 
 
-def trunk_turns(
+def trunk_rotations(
     poses: Float[np.ndarray, "N J 3"], template: Float[np.ndarray, "J 3"], skeleton: Skeleton
 ) -> Float[np.ndarray, "N 3 3"]:
     """The rotation that lays each pose's trunk on the template's, whatever its arms and legs do."""
     weights = np.ones(len(skeleton), np.float32)
-    weights[[joint for limb in skeleton.extremities().values() for joint in limb]] = 0.01
+    weights[[joint for limb in skeleton.extremities().values() for joint in limb]] = _LIMB_WEIGHT
     templates = jnp.broadcast_to(template, poses.shape)
     return np.asarray(geometry.fit_similarity(jnp.asarray(poses), templates, weights=jnp.asarray(weights)).rotation)
 

@@ -4,21 +4,20 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from etils import epath
 from jaxtyping import Float, Int
 
 from hpejax import formats, skeletons
-from hpejax.datasets.pose_sets import SKELETON, Take, Video, pose_set_in
+from hpejax.datasets.pose_sets import SKELETON, LabelledView, MultiViewTake, pose_set_in
 from hpejax.errors import require
 from hpejax.formats.media import video
 from hpejax.structures import Poses
 
 _log = logging.getLogger(__name__)
 
-_FARTHEST = 0.25  # The median error, in sizes of the pose, past which detections are not of these frames.
+_MAX_MEDIAN_ERROR = 0.25  # The median error, in sizes of the pose, past which detections are not of these frames.
 _MAX_UNSEEN = 0.05  # The share of labelled frames that may have nobody without a warning.
 # Human3.6M ships the first video cut short, and the labels of the others shifted.
 _DAMAGED = "S11/Directions.54138969"
@@ -39,8 +38,16 @@ class Inputs:
         return functools.cache(lambda folder: sorted(folder.iterdir()) if folder.is_dir() else [])
 
 
-def read(path: str, inputs: Inputs, split: str, subjects: Sequence[Any] = (), stride: int = 0) -> Poses:
-    """Unrelated instants. A `stride` of 0 takes all for training, and for testing as many as the papers do."""
+def read(path: str, inputs: Inputs, split: str, subjects: Sequence[int | str] = (), stride: int = 0) -> Poses:
+    """A split of a published data set, as unrelated instants with their ground truth.
+
+    Args:
+        path: the data set's folder.
+        inputs: where the keypoints come from.
+        split: "train" or "test".
+        subjects: such as 9 or "S9". By default all of the split's.
+        stride: take every so many frames. 0 takes all for training, and for testing as many as the papers do.
+    """
     kind = pose_set_in(path)
     assert kind
     require(
@@ -57,27 +64,34 @@ def read(path: str, inputs: Inputs, split: str, subjects: Sequence[Any] = (), st
 
 def paper_joints(poses: Poses) -> skeletons.Skeleton:
     """The paper's 16, less those that the detector does not give."""
-    found, wanted = np.array(poses.skeleton.joints)[poses.keypoints[..., 2].any(axis=(0, 1))], "canonpose16"
-    joints = skeletons.load(wanted).joints
+    found = np.array(poses.skeleton.joints)[poses.keypoints[..., 2].any(axis=(0, 1))]
+    joints = skeletons.load("canonpose16").joints
     if lacking := [name for name in joints if name not in found]:
         _log.warning("The detections have no %s, so fewer joints are scored than in the paper.", ", ".join(lacking))
     return skeletons.Skeleton.from_names(name for name in joints if name in found)
 
 
-def _poses(take: Take, inputs: Inputs, stride: int) -> Poses:
-    instants = np.unique(np.concatenate([one.frames for one in take.videos]))[::stride]
-    shape = len(instants), len(take.videos), len(SKELETON)
+def _poses(take: MultiViewTake, inputs: Inputs, stride: int) -> Poses:
+    instants = np.unique(np.concatenate([labels.frames for labels in take.views]))[::stride]
+    shape = len(instants), len(take.views), len(SKELETON)
     keypoints = np.zeros((*shape, 3), np.float32)
-    flat, deep = (np.full((*shape, axes), np.nan, np.float32) for axes in (2, 3))
-    for view, one in enumerate(take.videos):
-        _, ours, theirs = np.intersect1d(instants, one.frames, return_indices=True)
-        given = np.dstack([one.keypoints, np.ones(one.joints.shape[:2])]) if inputs.true_2d else _detected(one, inputs)
-        keypoints[ours, view], flat[ours, view], deep[ours, view] = (x[theirs] for x in (given, *one[2:]))
-    subject, rig = (np.full(len(instants), label) for label in (take.subject, take.rig))
-    return Poses(keypoints, SKELETON, rig=rig, subject=subject, joints_3d=deep, true_keypoints=flat)
+    true_keypoints = np.full((*shape, 2), np.nan, np.float32)
+    joints_3d = np.full((*shape, 3), np.nan, np.float32)
+    for view, labels in enumerate(take.views):
+        if inputs.true_2d:
+            given = np.dstack([labels.keypoints, np.ones(labels.joints.shape[:2])])
+        else:
+            given = _detected(labels, inputs)
+        _, rows, label_rows = np.intersect1d(instants, labels.frames, return_indices=True)
+        keypoints[rows, view] = given[label_rows]
+        true_keypoints[rows, view] = labels.keypoints[label_rows]
+        joints_3d[rows, view] = labels.joints[label_rows]
+    subject = np.full(len(instants), take.subject)
+    rig = np.full(len(instants), take.rig)
+    return Poses(keypoints, SKELETON, rig=rig, subject=subject, joints_3d=joints_3d, true_keypoints=true_keypoints)
 
 
-def _detected(labels: Video, inputs: Inputs) -> Float[np.ndarray, "T J 3"]:
+def _detected(labels: LabelledView, inputs: Inputs) -> Float[np.ndarray, "T J 3"]:
     stem = epath.Path(inputs.detections) / labels.name
     named = (stem.name, f"{stem.name}.", f"{stem.name}_")
     files = [
@@ -98,7 +112,7 @@ def _detected(labels: Video, inputs: Inputs) -> Float[np.ndarray, "T J 3"]:
     numbers = _numbering(labels.frames, frame if isinstance(file, Poses) else file.frames)
     chosen, errors = _nearest(keypoints, frame, labels.keypoints, numbers)
     require(
-        np.median(errors) < _FARTHEST or labels.name.startswith(_FAULTY),
+        np.median(errors) < _MAX_MEDIAN_ERROR or labels.name.startswith(_FAULTY),
         f"{files[0]}: in most labelled frames it has nobody near the labelled person. It must be of {labels.name}, "
         "whole, and at its own size and frame rate.",
     )
@@ -109,7 +123,8 @@ def _detected(labels: Video, inputs: Inputs) -> Float[np.ndarray, "T J 3"]:
 
 def _numbering(labelled: Int[np.ndarray, " T"], listed: Int[np.ndarray, " N"]) -> Int[np.ndarray, " T"]:
     """The numbers that the labelled frames have in a detector's file."""
-    first, last = listed.min(), listed.max()
+    first = listed.min()
+    last = listed.max()
     if (first, last) == (0, len(labelled) - 1):  # An array with a row for each.
         return np.arange(len(labelled))
     from_one = first != labelled[0] and first in (1, labelled[0] + 1) and last > labelled[-1]
@@ -119,16 +134,19 @@ def _numbering(labelled: Int[np.ndarray, " T"], listed: Int[np.ndarray, " N"]) -
 def _nearest(
     keypoints: Float[np.ndarray, "M J 3"],
     frame: Int[np.ndarray, " M"],
-    truth: Float[np.ndarray, "T J 2"],
+    ground_truth: Float[np.ndarray, "T J 2"],
     numbers: Int[np.ndarray, " T"],
 ) -> tuple[Float[np.ndarray, "T J 3"], Float[np.ndarray, " T"]]:
     """The detection nearest to each frame's labels, and how far it is off in sizes of the pose."""
     useful = np.isin(frame, numbers) & keypoints[..., 2].any(axis=-1)
-    keypoints, row = keypoints[useful], np.searchsorted(numbers, frame[useful])
-    distances = np.linalg.norm(keypoints[..., :2] - truth[row], axis=-1)
-    error = np.mean(distances, axis=-1, where=keypoints[..., 2] > 0) / np.ptp(truth, axis=1).max(axis=-1)[row]
+    keypoints = keypoints[useful]
+    row = np.searchsorted(numbers, frame[useful])
+    distances = np.linalg.norm(keypoints[..., :2] - ground_truth[row], axis=-1)
+    error = np.mean(distances, axis=-1, where=keypoints[..., 2] > 0) / np.ptp(ground_truth, axis=1).max(axis=-1)[row]
     order = np.argsort(error)
     rows, first = np.unique(row[order], return_index=True)
-    chosen, errors = np.zeros((*truth.shape[:2], 3), np.float32), np.full(len(truth), np.inf)
-    chosen[rows], errors[rows] = keypoints[order[first]], error[order[first]]
+    chosen = np.zeros((*ground_truth.shape[:2], 3), np.float32)
+    errors = np.full(len(ground_truth), np.inf)
+    chosen[rows] = keypoints[order[first]]
+    errors[rows] = error[order[first]]
     return chosen, errors

@@ -40,7 +40,9 @@ class Networks:
         return self.lifter.skeleton
 
     def init(self, key: PRNGKeyArray) -> dict[str, PyTree]:
-        shape, modules = (1, len(self.skeleton), 3), {"lifter": self.lifter, "morpher": self.morpher}
+        """Each network's initial variables, under its name."""
+        shape = (1, len(self.skeleton), 3)
+        modules = {"lifter": self.lifter, "morpher": self.morpher}
         return {name: initial_variables(module, key, shape) for name, module in modules.items() if module}
 
     def morph(self, variables: Mapping[str, PyTree], keypoints: Float[Array, "*batch J 3"]) -> Array:
@@ -53,6 +55,7 @@ class Networks:
         return Lifted(*self.lifter.apply(variables["lifter"], keypoints))
 
     def inverse_distance(self, variables: Mapping[str, PyTree]) -> Float[Array, ""]:
+        """The cameras' learnt inverse distance, in body radii; 0 without perspective."""
         return self.lift_once(variables, jnp.zeros((len(self.skeleton), 3))).inverse_distance
 
     def lift(self, variables: Mapping[str, PyTree], keypoints: Float[Array, "*batch J 3"]) -> Lifted:

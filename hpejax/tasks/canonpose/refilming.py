@@ -1,7 +1,7 @@
-"""The stage that is not in the paper: the lifter learns from its own multi-view reconstructions.
+"""Self-training on multi-view pseudo-labels, reprojected into random views. This stage is not in the paper.
 
-All the views of an instant give a far better pose than one does. Those poses are varied, filmed again from new
-directions with the detector's own errors, and used as targets. No 3D label is involved.
+All the views of an instant give a far better pose than one does. Those poses are augmented, projected into new
+cameras with the detector's own residuals as noise, and used as targets. No 3D label is involved.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ from hpejax.protocols import Loss
 from hpejax.runtime import devices
 from hpejax.tasks.canonpose import frame
 from hpejax.tasks.canonpose.networks import Networks
-from hpejax.tasks.canonpose.supervision import Examples, supervise, vary_poses
+from hpejax.tasks.canonpose.supervision import SupervisedViews, supervise, vary_poses
 
 
 class Reconstructions(NamedTuple):
@@ -36,7 +36,7 @@ class Reconstructions(NamedTuple):
 def reconstruct(
     networks: Networks, variables: Mapping[str, PyTree], keypoints: Float[np.ndarray, "N V J 3"]
 ) -> Reconstructions:
-    """Fuses the views of each instant, and turns each pose so that its trunk lies as the mean pose's does."""
+    """Fuses the views of each instant, and rotates each pose so that its trunk lies as the mean pose's does."""
 
     @jax.jit
     def fuse(variables: PyTree, keypoints: Array) -> multiview.FusedInstants:
@@ -45,8 +45,10 @@ def reconstruct(
         return multiview.fuse_instants(keypoints, pose, lifted.rotation, lifted.inverse_distance)
 
     fused = devices.map_rows(lambda rows: fuse(variables, rows), keypoints, per_device=1024)
-    turns = frame.trunk_turns(fused.pose, frame.symmetric_mean(fused.pose, networks.skeleton), networks.skeleton)
-    pose, rotations = fused.pose @ turns.mT, fused.rotations @ turns[:, None].mT
+    template = frame.symmetric_mean(fused.pose, networks.skeleton)
+    canonical_from_fused = frame.trunk_rotations(fused.pose, template, networks.skeleton)
+    pose = fused.pose @ canonical_from_fused.mT
+    rotations = fused.rotations @ canonical_from_fused[:, None].mT
     return Reconstructions._make((pose, rotations, fused.residuals, keypoints[..., 2]))
 
 
@@ -57,7 +59,7 @@ class RefilmingLoss:
     Attributes:
         copies: how many images are made of each row.
         real_share: the share of images that are a real view, as it was detected.
-        limb_swaps, bone_spread: see `vary_poses`.
+        limb_swaps, bone_spread: `vary_poses`'s `limb_swaps` and `bone_std`.
     """
 
     networks: Networks
@@ -71,17 +73,18 @@ class RefilmingLoss:
 
     def __call__(self, variables: Mapping[str, PyTree], batch: Reconstructions, key: PRNGKeyArray) -> Loss:
         batch = jax.tree.map(lambda x: jnp.concatenate([x] * self.copies), batch)
-        rows, seen = jnp.arange(len(batch.pose)), jnp.any(batch.confidence > 0, axis=-1)
+        rows = jnp.arange(len(batch.pose))
+        seen = jnp.any(batch.confidence > 0, axis=-1)
         key, vary_key = jax.random.split(key)
-        choice, turn, real, flip = uniforms(key, rows.shape, seen.shape[1:], (1,), (), ())
+        choice, azimuth, real, flip = uniforms(key, rows.shape, seen.shape[1:], (1,), (), ())
         rotation, residuals, confidence = (x[rows, pick(choice, seen)] for x in batch[1:])
 
         # Cameras are held roughly level, so the mean of their y axes is close to the vertical.
         down = weighted_mean(batch.rotations[:, :, 1], seen[..., None], axis=1)
         skeleton = self.networks.skeleton
         invented = (
-            vary_poses(vary_key, batch.pose, skeleton, limb_swaps=self.limb_swaps, bone_spread=self.bone_spread),
-            rotation @ geometry.rodrigues(2 * jnp.pi * turn * safe_divide(down, safe_norm(down)[:, None])),
+            vary_poses(vary_key, batch.pose, skeleton, limb_swaps=self.limb_swaps, bone_std=self.bone_spread),
+            rotation @ geometry.rodrigues(2 * jnp.pi * azimuth * safe_divide(down, safe_norm(down)[:, None])),
             jnp.roll(residuals, 1, axis=0),
             jnp.roll(confidence, 1, axis=0),
         )
@@ -91,5 +94,5 @@ class RefilmingLoss:
         in_camera = geometry.rotate(rotation, pose)
         inverse_distance = jax.lax.stop_gradient(self.networks.inverse_distance(variables))
         image = geometry.project_weak_perspective(in_camera, inverse_distance=inverse_distance) + residuals
-        examples = Examples(jnp.concatenate([image, confidence[..., None]], axis=-1), in_camera, pose)
+        examples = SupervisedViews(jnp.concatenate([image, confidence[..., None]], axis=-1), in_camera, pose)
         return Loss.of(supervise(self.networks, variables, examples, flip < 0.5)[1])

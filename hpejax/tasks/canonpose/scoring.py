@@ -16,15 +16,19 @@ from hpejax.runtime import devices
 from hpejax.tasks.canonpose.consistency import seen_pairs
 from hpejax.tasks.canonpose.result import LiftedPoses as Motion
 
-_PCK_MM, _CPS_MM = 150.0, 300.0
+_PCK_MM = 150.0
+_CPS_MM = 300.0
 _THRESHOLDS = np.linspace(0, _CPS_MM, 61)
-_EXAMPLES_SHOWN, _INSTANTS_SHOWN, _POSES_SHOWN = 8, 3, 10
+_EXAMPLES_SHOWN = 8
+_INSTANTS_SHOWN = 3
+_POSES_SHOWN = 10
 _BATCH_ROWS = 2048
 
 
 def score(single: Motion, fused: Float[np.ndarray, "N V J 3"] | None) -> Report:
     """Scores each view that has both a prediction and a truth. The baseline gives every joint zero depth."""
-    poses, root = single.source, single.skeleton.root
+    poses = single.source
+    root = single.skeleton.root
     scored = np.isfinite(single.joints_3d).all(axis=(-2, -1))
     if poses.joints_3d is None:
         return Report(_agreement(single, scored) | _hip_spread(single, scored), _pictures(single, scored))
@@ -100,7 +104,8 @@ def _pictures(single: Motion, seen: Bool[np.ndarray, "N V"]) -> dict[str, Callab
 
 def _basis(single: Motion, seen: Bool[np.ndarray, "N V"]) -> Figure:
     """All the views of some instants, and unrelated poses, each on top of one another."""
-    random, counts = np.random.default_rng(0), seen.sum(axis=1)
+    random = np.random.default_rng(0)
+    counts = seen.sum(axis=1)
     rows = random.permutation(np.flatnonzero(counts == counts.max()))[: _INSTANTS_SHOWN * (counts.max() > 1)]
     groups = {f"{counts[row]} views of instant {row}": single.canonical[row, seen[row]] for row in rows}
     unrelated = random.permutation(single.canonical[seen])[:_POSES_SHOWN]
@@ -110,12 +115,11 @@ def _basis(single: Motion, seen: Bool[np.ndarray, "N V"]) -> Figure:
 def _sheet(single: Motion, scored: Bool[np.ndarray, "N V"]) -> Figure:
     """A random choice of views, not the best ones."""
     shown = tuple(np.random.default_rng(0).permutation(np.argwhere(scored))[:_EXAMPLES_SHOWN].T)
-    predicted, truth = single.joints_3d[shown], single.source.joints_3d
+    predicted = single.joints_3d[shown]
+    truth = single.source.joints_3d
     if truth is not None:
         labelled = jnp.isfinite(truth[shown]).all(axis=-1)
         centered = ops.center_points(jnp.asarray(truth[shown]), labelled, root=single.skeleton.root)
-        predicted, truth = (
-            np.asarray(geometry.align_scale(jnp.asarray(predicted), centered, weights=labelled)),
-            np.asarray(centered),
-        )
+        predicted = np.asarray(geometry.align_scale(jnp.asarray(predicted), centered, weights=labelled))
+        truth = np.asarray(centered)
     return viz.lifting_sheet(single.source.keypoints[shown], predicted, truth, single.skeleton)

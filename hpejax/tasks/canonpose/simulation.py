@@ -27,7 +27,7 @@ from hpejax.tasks.canonpose import data, frame
 from hpejax.tasks.canonpose.networks import Networks
 from hpejax.tasks.canonpose.predictor import LiftingPredictor
 from hpejax.tasks.canonpose.spec import CanonPoseSpec, make_spec
-from hpejax.tasks.canonpose.supervision import Examples, supervise, vary_poses
+from hpejax.tasks.canonpose.supervision import SupervisedViews, supervise, vary_poses
 
 _log = logging.getLogger(__name__)
 
@@ -38,21 +38,26 @@ _CAMERAS = {
     synthetic.CameraRange(distance=(2.5, 15), pitch=(-30, 70), roll=(-180, 180)): 0.14,
     synthetic.CameraRange(distance=(2.5, 7), pitch=(-25, 25), roll=(155, 205)): 0.06,
 }
-_DETECTOR_SPREAD = (0.006, 0.026)  # Metres.
-# The mean and deviation of the log of a bone's stretch. Detectors put wrists and hips further out than
+_DETECTOR_STD = (0.006, 0.026)  # Metres.
+# The mean and standard deviation of the log of a bone's stretch. Detectors put wrists and hips further out than
 # motion capture does, and shoulders and elbows further in.
 _STRETCH = {"wrist": (0.13, 0.12), "hip": (0.12, 0.16), "shoulder": (-0.04, 0.1), "elbow": (-0.04, 0.06)}
-_USUAL_STRETCH = (0.0, 0.05)
-# For the joints on which detectors disagree: the deviation of their place in metres, and how often they lack it.
+_DEFAULT_STRETCH = (0.0, 0.05)
+# For the joints on which detectors disagree: the standard deviation in metres, and how often one is missing.
 _LOOSE = {"spine": (0.01, 0.15), "thorax": (0.015, 0.05), "nose": (0.025, 0.2), "head": (0.025, 0.5)}
+_MIDPOINT_SHARE = 0.6  # Of detectors with no trunk joints, such as those for COCO.
+_HIDDEN_LIMB_SHARE = 0.02
+_SCORED_SHARE = 0.88  # Of files that have confidences.
 
 
-class _Poses(NamedTuple):
+class _MocapPoses(NamedTuple):
     canonical: Float[Array, "B J 3"]
     world_from_canonical: Float[Array, "B 3 3"]
 
 
 class SimulationTask:
+    """A `Task` of one supervised stage, `simulate`."""
+
     def __init__(self, config: ConfigDict, start: Model[CanonPoseSpec] | None) -> None:
         self._start = start
         self._mocap = _read_motion(config.data)
@@ -74,10 +79,12 @@ class SimulationTask:
     def stage(self, name: str, model: Model[CanonPoseSpec]) -> Stage:
         skeleton = self._mocap.skeleton
         world = self._mocap.joints - self._mocap.joints.mean(axis=1, keepdims=True)
-        turns = frame.trunk_turns(world, world[0], skeleton)
-        upright = frame.upright_turn(world @ turns.mT, -turns[:, :, 1], skeleton)
-        turns = frame.trunk_turns(world, frame.symmetric_mean(world @ turns.mT @ upright.T, skeleton), skeleton)
-        examples = datasets.Rows(_Poses._make((world @ turns.mT, turns.mT)))
+        rotations = frame.trunk_rotations(world, world[0], skeleton)
+        upright = frame.upright_rotation(world @ rotations.mT, -rotations[:, :, 1], skeleton)
+        rotations = frame.trunk_rotations(
+            world, frame.symmetric_mean(world @ rotations.mT @ upright.T, skeleton), skeleton
+        )
+        examples = datasets.Rows(_MocapPoses._make((world @ rotations.mT, rotations.mT)))
         return Stage("lifter", examples, functools.partial(_loss, self._networks), self._optimizer)
 
     def evaluate(self, model: Model[CanonPoseSpec]) -> Report:
@@ -94,8 +101,9 @@ def _read_motion(config: ConfigDict) -> formats.Mocap:
     return mocap._replace(joints=mocap.joints[data.of_subjects(mocap.subject, config)])
 
 
-def _loss(networks: Networks, variables: Mapping[str, PyTree], batch: _Poses, key: PRNGKeyArray) -> Loss:
-    skeleton, rows = networks.skeleton, batch.canonical.shape[:1]
+def _loss(networks: Networks, variables: Mapping[str, PyTree], batch: _MocapPoses, key: PRNGKeyArray) -> Loss:
+    skeleton = networks.skeleton
+    rows = batch.canonical.shape[:1]
     key, body_key, camera_key, detector_key = jax.random.split(key, 4)
     flip, azimuth, kind, aim = uniforms(key, rows, (), (), (), (3,))
 
@@ -106,8 +114,8 @@ def _loss(networks: Networks, variables: Mapping[str, PyTree], batch: _Poses, ke
     in_camera = synthetic.film(camera_key, world, 0.4 * (aim - 0.5), 2 * jnp.pi * azimuth, cameras)
     keypoints = _detect(detector_key, in_camera, derived, skeleton)
 
-    lifted, terms = supervise(networks, variables, Examples(keypoints, in_camera, canonical), flip < 0.5)
-    if networks.lifter.perspective:  # Fusion starts from the lifter's idea of a usual distance.
+    lifted, terms = supervise(networks, variables, SupervisedViews(keypoints, in_camera, canonical), flip < 0.5)
+    if networks.lifter.perspective:  # Fusion starts from the lifter's idea of a typical distance.
         radius = jnp.sqrt(jnp.sum(canonical**2, axis=-1).mean(axis=-1))
         terms["distance"] = (lifted.inverse_distance - jnp.mean(radius / in_camera[..., 2].mean(axis=-1))) ** 2
     return Loss.of(terms)
@@ -117,24 +125,27 @@ def _vary_bodies(key: PRNGKeyArray, poses: Array, skeleton: Skeleton) -> tuple[A
     """Other people under other detectors' definitions, and the rows whose trunk joints are mere midpoints."""
     key, vary_key = jax.random.split(key)
     shift, derive = uniforms(key, poses.shape[:1], (len(skeleton), 3), ())
-    bias, spread = _by_joint(_STRETCH, _USUAL_STRETCH, skeleton)
-    poses = vary_poses(vary_key, poses, skeleton, limb_swaps=0.3, bone_spread=spread, bone_bias=bias)
+    bias, std = _by_joint(_STRETCH, _DEFAULT_STRETCH, skeleton)
+    poses = vary_poses(vary_key, poses, skeleton, limb_swaps=0.3, bone_std=std, bone_bias=bias)
     poses += _by_joint(_LOOSE, (0.004, 0), skeleton)[0][:, None] * to_normal(shift)
-    return _with_midpoints(poses, derive < 0.6, skeleton), derive < 0.6
+    return _with_midpoints(poses, derive < _MIDPOINT_SHARE, skeleton), derive < _MIDPOINT_SHARE
 
 
 def _detect(key: PRNGKeyArray, in_camera: Array, derived: Bool[Array, " B"], skeleton: Skeleton) -> Array:
     key, detector_key = jax.random.split(key)
-    quality, gaps, hidden, lacks, boldness = uniforms(key, derived.shape, (1,), (1,), (4,), (len(skeleton),), (1,))
-    least, most = _DETECTOR_SPREAD
-    noise = synthetic.DetectorNoise(least * (most / least) ** quality, missing=0.01 + 0.2 * gaps**8, swapped=0.02)
+    quality, gaps, hidden, omitted, score_style = uniforms(key, derived.shape, (1,), (1,), (4,), (len(skeleton),), (1,))
+    min_std, max_std = _DETECTOR_STD
+    noise = synthetic.DetectorNoise(
+        min_std * (max_std / min_std) ** quality, missing=0.01 + 0.2 * gaps**8, swapped=0.02
+    )
     keypoints = synthetic.detect(detector_key, in_camera, skeleton, noise)
 
-    missing = lacks < _by_joint(_LOOSE, (0, 0), skeleton)[1]
+    missing = omitted < _by_joint(_LOOSE, (0, 0), skeleton)[1]
     for index, limb in enumerate(skeleton.extremities().values()):
-        missing |= (hidden[:, index, None] < 0.02) & np.isin(range(len(skeleton)), limb)
+        missing |= (hidden[:, index, None] < _HIDDEN_LIMB_SHARE) & np.isin(range(len(skeleton)), limb)
     # Some detectors are timid, and some files have no confidence at all.
-    confidence = jnp.where(boldness > 0.88, keypoints[..., 2] > 0, keypoints[..., 2] * (0.7 + 0.55 * boldness))
+    score = keypoints[..., 2]
+    confidence = jnp.where(score_style > _SCORED_SHARE, score > 0, score * (0.7 + 0.55 * score_style))
     keypoints = keypoints.at[..., 2].set(jnp.minimum(confidence, 1))
     marked = _with_midpoints(jnp.where(keypoints[..., 2:] > 0, keypoints, jnp.nan), derived, skeleton)
     return jnp.where(missing[..., None], 0, jnp.nan_to_num(marked))

@@ -14,10 +14,10 @@ from hpejax.skeletons import Skeleton
 from hpejax.skeletons.body_trees import ancestry
 from hpejax.tasks.canonpose.networks import Networks
 
-_CANONICAL_WEIGHT = 0.3
+_CANONICAL_WEIGHT = 0.3  # Under 1, as the pose in the camera's axes is what is scored.
 
 
-class Examples(NamedTuple):
+class SupervisedViews(NamedTuple):
     """Images of known poses, which may have any origin and scale."""
 
     keypoints: Float[Array, "B J 3"]
@@ -26,11 +26,11 @@ class Examples(NamedTuple):
 
 
 def supervise(
-    networks: Networks, variables: Mapping[str, PyTree], examples: Examples, flipped: Bool[Array, " B"]
+    networks: Networks, variables: Mapping[str, PyTree], examples: SupervisedViews, flipped: Bool[Array, " B"]
 ) -> tuple[Lifted, dict[str, Array]]:
     """Lifts the examples, mirroring the `flipped` ones if the networks use flips. Gives the loss terms too."""
     if networks.flips:
-        mirrored = Examples._make(ops.flip_points(points, networks.skeleton.mirror) for points in examples)
+        mirrored = SupervisedViews._make(ops.flip_points(points, networks.skeleton.mirror) for points in examples)
         examples = choose(flipped, mirrored, examples)
     lifted = networks.lift_once(variables, examples.keypoints)
 
@@ -50,18 +50,19 @@ def vary_poses(
     skeleton: Skeleton,
     *,
     limb_swaps: float,
-    bone_spread: float | Float[np.ndarray, " J"],
+    bone_std: float | Float[np.ndarray, " J"],
     bone_bias: float | Float[np.ndarray, " J"] = 0.0,
 ) -> Float[Array, "B J 3"]:
     """Centred variations of canonical poses.
 
     Args:
         limb_swaps: the chance that a pose takes both arms from another row, and likewise both legs.
-        bone_spread, bone_bias: the deviation and mean of the log of the stretch of the bone that ends at each
-            joint. Left and right stretch alike.
+        bone_std, bone_bias: the standard deviation and mean of the log of the stretch of the bone that ends at
+            each joint. Left and right stretch alike.
     """
     swap, stretch = uniforms(key, poses.shape[:1], (2, 1), (len(skeleton),))
-    parents, joints = np.array(skeleton.parents()), np.arange(len(skeleton))
+    parents = np.array(skeleton.parents())
+    joints = np.arange(len(skeleton))
     bones = poses - poses[:, np.where(parents < 0, joints, parents)]
 
     limbs = skeleton.extremities()
@@ -70,5 +71,5 @@ def vary_poses(
         swapped = (swap[:, index] < limb_swaps) & members
         bones = jnp.where(swapped[..., None], jnp.roll(bones, 2 + index, axis=0), bones)
 
-    bones *= jnp.exp(bone_bias + bone_spread * to_normal(stretch))[:, np.minimum(joints, skeleton.mirror), None]
+    bones *= jnp.exp(bone_bias + bone_std * to_normal(stretch))[:, np.minimum(joints, skeleton.mirror), None]
     return ops.center_points(jnp.einsum("jk,bka->bja", ancestry(skeleton.parents()), bones, precision="highest"))

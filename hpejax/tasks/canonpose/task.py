@@ -17,7 +17,7 @@ from hpejax.protocols import Report, Stage, Task
 from hpejax.runtime import devices
 from hpejax.store import Model
 from hpejax.tasks.canonpose import data
-from hpejax.tasks.canonpose.consistency import ConsistencyLoss, Instants
+from hpejax.tasks.canonpose.consistency import ConsistencyLoss, MultiViewBatch
 from hpejax.tasks.canonpose.frame import settle_frame
 from hpejax.tasks.canonpose.morphing import morphing_examples, morphing_loss
 from hpejax.tasks.canonpose.networks import Networks
@@ -30,6 +30,8 @@ _log = logging.getLogger(__name__)
 
 
 class CanonPoseTask:
+    """A `Task` that learns from 2D keypoints in several views, with no 3D ground truth."""
+
     def __init__(self, config: ConfigDict, start: Model[CanonPoseSpec] | None) -> None:
         self._start = start
         if start:
@@ -62,16 +64,17 @@ class CanonPoseTask:
         return Model("canonpose", self._spec, variables)
 
     def stage(self, name: str, model: Model[CanonPoseSpec]) -> Stage:
-        networks, optimizer = self._networks, self._optimizers[name]
+        networks = self._networks
+        optimizer = self._optimizers[name]
         if name == "morph" and self._pairs and networks.morpher:
             return Stage("morpher", self._pairs, functools.partial(morphing_loss, networks.morpher), optimizer)
         morph = functools.partial(jax.jit(networks.morph), model.variables)
         keypoints = devices.map_rows(morph, self._train.keypoints, per_device=4096)
         if name == "lift":
-            examples = datasets.Rows(Instants._make((keypoints, self._rigs())))
+            examples = datasets.Rows(MultiViewBatch._make((keypoints, self._rigs())))
             finish = functools.partial(settle_frame, networks, keypoints=keypoints)
             return Stage("lifter", examples, self._consistency, optimizer, finish)
-        _log.info("Fusing the views of each instant, to film the poses again.")
+        _log.info("Fusing the views of each instant, to make pseudo-labels.")
         examples = datasets.Rows(reconstruct(networks, model.variables, keypoints))
         return Stage("lifter", examples, self._refilming, optimizer)
 
@@ -83,7 +86,7 @@ class CanonPoseTask:
         return predictor.score(self._train).on_training_data()
 
     def _rigs(self) -> Int[np.ndarray, " N"] | None:
-        """Rigs numbered from 0, as `Instants` takes them."""
+        """Rigs numbered from 0, as `MultiViewBatch` takes them."""
         if self._train.rig is None or not self._train.static.any():
             return None
         return np.where(self._train.static, np.unique(self._train.rig, return_inverse=True)[1], -1)
