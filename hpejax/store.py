@@ -117,12 +117,12 @@ def _paths_of_run(folder: epath.Path, method: str) -> dict[str, str]:
     return texts if texts.get("method") == method else {}
 
 
-def load_start(name: str, method: str, key: str) -> Model | None:
-    """The model of this method that a run starts from, if `name` is not empty. Messages call the setting `key`."""
+def load_start(name: str, method: str, flag: str) -> Model | None:
+    """The model of this method that a run starts from, if `name` is not empty. Messages call the setting `flag`."""
     if not name:
         return None
     model = load(name)
-    require(model.method == method, f"{key} names {name}, which is a {model.method} model. Give a {method} one.")
+    require(model.method == method, f"{flag} names {name}, which is a {model.method} model. Give a {method} one.")
     return model
 
 

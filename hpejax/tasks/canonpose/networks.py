@@ -31,7 +31,9 @@ class Networks:
     def from_spec(cls, spec: CanonPoseSpec) -> Self:
         """The modules that a spec describes."""
         dtype = dtype_of(spec.lifter.dtype)
-        lifter = Lifter(spec.skeleton, **dataclasses.asdict(spec.lifter) | {"dtype": dtype})
+        fields = dataclasses.asdict(spec.lifter)
+        fields["dtype"] = dtype
+        lifter = Lifter(spec.skeleton, **fields)
         morpher = Morpher(spec.skeleton, width=spec.morpher.width, dtype=dtype) if spec.morpher else None
         return cls(lifter, morpher, spec.flips)
 

@@ -81,9 +81,8 @@ class SimulationTask:
         world = self._mocap.joints - self._mocap.joints.mean(axis=1, keepdims=True)
         rotations = frame.trunk_rotations(world, world[0], skeleton)
         upright = frame.upright_rotation(world @ rotations.mT, -rotations[:, :, 1], skeleton)
-        rotations = frame.trunk_rotations(
-            world, frame.symmetric_mean(world @ rotations.mT @ upright.T, skeleton), skeleton
-        )
+        template = frame.symmetric_mean(world @ rotations.mT @ upright.T, skeleton)
+        rotations = frame.trunk_rotations(world, template, skeleton)
         examples = datasets.Rows(_MocapPoses._make((world @ rotations.mT, rotations.mT)))
         return Stage("lifter", examples, functools.partial(_loss, self._networks), self._optimizer)
 
@@ -135,9 +134,8 @@ def _detect(key: PRNGKeyArray, in_camera: Array, derived: Bool[Array, " B"], ske
     key, detector_key = jax.random.split(key)
     quality, gaps, hidden, omitted, score_style = uniforms(key, derived.shape, (1,), (1,), (4,), (len(skeleton),), (1,))
     min_std, max_std = _DETECTOR_STD
-    noise = synthetic.DetectorNoise(
-        min_std * (max_std / min_std) ** quality, missing=0.01 + 0.2 * gaps**8, swapped=0.02
-    )
+    std = min_std * (max_std / min_std) ** quality
+    noise = synthetic.DetectorNoise(std, missing=0.01 + 0.2 * gaps**8, swapped=0.02)
     keypoints = synthetic.detect(detector_key, in_camera, skeleton, noise)
 
     missing = omitted < _by_joint(_LOOSE, (0, 0), skeleton)[1]
