@@ -523,6 +523,8 @@ def test_a_tables_cameras_are_in_order_of_name_and_need_not_see_every_joint(tmp_
     header = ["sync_index", "cam_id", "object_id", "keypoint_id", "img_loc_x", "img_loc_y"]
     poses = read(table(tmp_path, header, rows), skeleton="halpe26")
     np.testing.assert_allclose(poses.keypoints[..., :2], views[..., :2], atol=1e-3)
+    with pytest.raises(UserError, match="17 joints, but the skeleton given has 33"):
+        read(table(tmp_path, header, [[0, 2, 0, j, 50 + j, 60] for j in range(17)]), skeleton="mediapipe33")
 
 
 @pytest.mark.parametrize(

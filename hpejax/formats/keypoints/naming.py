@@ -114,6 +114,19 @@ def by_number(
     return placed, None
 
 
+def with_unseen_numbers(names: Sequence[str], hint: SkeletonHint) -> Sequence[str]:
+    """All the numbers of the skeleton that was asked for, if these names are some of them; otherwise the names."""
+    if not hint.asked:
+        return names
+    numbers = [str(number) for number in range(len(hint.asked))]
+    if not set(names) <= set(numbers) or not set(names).isdisjoint(hint.renames):
+        return names
+    # A whole run of as many joints as another skeleton has is more likely that one, unless this one extends it.
+    is_run = set(names) in (set(numbers[: len(names)]), set(numbers[1 : len(names) + 1]))
+    others = [known.joints for known in map(skeletons.load, skeletons.NAMES) if len(known) == len(names)]
+    return names if is_run and others and hint.asked.joints[: len(names)] not in others else numbers
+
+
 def body_of_holistic(points: Float[np.ndarray, "M J C"], hint: SkeletonHint) -> Float[np.ndarray, "M K C"]:
     """The 33 points of the pose, if these are as many as MediaPipe Holistic gives with the face or the hands."""
     count = points.shape[1]

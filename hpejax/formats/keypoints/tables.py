@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from hpejax.errors import UserError, require
 from hpejax.formats.archives import require_fits_in_memory
 from hpejax.formats.keypoints.columns import SCORES, Coordinate, Header, header_of
-from hpejax.formats.keypoints.naming import SkeletonHint, by_number
+from hpejax.formats.keypoints.naming import SkeletonHint, by_number, with_unseen_numbers
 from hpejax.formats.keypoints.parsed import Parsed, frame_numbers, score_unscored
 from hpejax.formats.keypoints.presence import THREE_D
 from hpejax.formats.text_tables import WHITESPACE, TextTable, require_no_thousands
@@ -212,14 +212,12 @@ def _is_of_the_body(labels: "pd.DataFrame") -> "pd.Series":
     return kept
 
 
-def _joint_names(labels: "pd.DataFrame", hint: SkeletonHint) -> list[str]:
+def _joint_names(labels: "pd.DataFrame", hint: SkeletonHint) -> Sequence[str]:
     """Of a table with a row for each point, which has no row at all for a joint that was never seen."""
     spellings = labels["joint"][_is_of_the_body(labels)].unique()
     _require_one_skeleton(0, len(spellings), 0)
     names = list(dict.fromkeys(map(anatomy.standard_name, spellings)))
-    numbers = [str(number) for number in range(len(hint.asked or ()))]
-    is_numbered = set(names) <= set(numbers) and set(names).isdisjoint(hint.renames)
-    return numbers if is_numbered else names
+    return with_unseen_numbers(names, hint)
 
 
 def _parse_points(
