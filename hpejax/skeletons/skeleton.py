@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
-from hpejax.errors import require, suggestion
+from hpejax.errors import UserError, require, suggestion
 from hpejax.skeletons import anatomy
 
 Pair = tuple[int, int]
@@ -21,7 +21,7 @@ class Skeleton:
         limbs: (parent, child) pairs.
         mirror_pairs: (left, right) pairs. Without any, poses are never flipped.
         root: the joints whose mean is the origin of a pose. Without any, the mean of all joints is.
-        handedness: triples of (from, to) vectors a, b, c for which (a x b) . c is usually positive.
+        handedness: triples of (from, to) vectors a, b, c for which (a x b) . c is typically positive.
     """
 
     joints: tuple[str, ...]
@@ -48,7 +48,15 @@ class Skeleton:
 
     @classmethod
     def from_names(cls, joints: Iterable[str]) -> Self:
-        """The skeleton that these names imply."""
+        """The skeleton that these names imply.
+
+        Example:
+            >>> skeleton = Skeleton.from_names(["LHip", "LKnee", "RHip", "RKnee"])
+            >>> skeleton.joints
+            ('left_hip', 'left_knee', 'right_hip', 'right_knee')
+            >>> skeleton.mirror
+            (2, 3, 0, 1)
+        """
         return cls.from_json({"joints": list(joints)})
 
     @classmethod
@@ -60,7 +68,8 @@ class Skeleton:
             if isinstance(joint, int):
                 return joint
             name = anatomy.standard_name(joint)
-            require(name in joints, f"there is no joint named {joint}. {suggestion(name, joints)}")
+            if name not in joints:  # Not `require`: a suggestion is slow to find among a hundred joints.
+                raise UserError(f"there is no joint named {joint}. {suggestion(name, joints)}")
             return joints.index(name)
 
         def pairs(named: Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
@@ -79,6 +88,7 @@ class Skeleton:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """The attributes as plain data, which `from_json` reads."""
         return dataclasses.asdict(self)
 
     def reordered(self, joints: Sequence[str]) -> Self:
