@@ -1,8 +1,9 @@
 """The files that users bring and take. Nothing here needs JAX."""
 
+from hpejax.formats.clips import Clip
 from hpejax.formats.events.reading import read_events, write_events
 from hpejax.formats.events.recording import Events, Recording
-from hpejax.formats.keypoints.annotations import Annotations, Clip
+from hpejax.formats.keypoints.annotations import Annotations
 from hpejax.formats.keypoints.reading import entries, is_one_camera, read_keypoints
 from hpejax.formats.motion.body_motion import BodyMotion, read_body_motions, write_body_motion, write_obj
 from hpejax.formats.motion.bvh import write_bvh

@@ -181,7 +181,7 @@ class KeypointPredictor(Predictor):
 
 
 def _open(inputs: PathLike | Sequence[PathLike], fps: float | None) -> Footage:
-    return open_footage(inputs, None if fps is None else frame_rate(fps))
+    return open_footage(inputs, frame_rate(fps))
 
 
 make_predictor = KeypointPredictor

@@ -140,7 +140,7 @@ class ActionPredictor(Predictor):
         Returns:
             Each clip, with its label and its timeline.
         """
-        rate = None if fps is None else frame_rate(fps)
+        rate = frame_rate(fps)
         require(window is None or window > 1, f"`window=` is a number of frames, and must be 2 or more, not {window}.")
         reader = self._reader(skeleton, image_size, videos, per_person=per_person)
         clips = []

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hpejax.tasks.eventhpe.spec import EventsSpec
-from hpejax.tasks.maq.spec import VideoSpec
 
 from hpejax import body as bodies
 from hpejax import specs
 from hpejax.config import load_config
 from hpejax.errors import UserError
 from hpejax.tasks.eventhpe import data as event_data
+from hpejax.tasks.eventhpe.spec import EventsSpec
 from hpejax.tasks.maq import data as maq_data
 from hpejax.tasks.maq import scoring as maq_scoring
 from hpejax.tasks.maq.networks import Candidates
 from hpejax.tasks.maq.smpl_protocol import SmplProtocol
+from hpejax.tasks.maq.spec import VideoSpec
 from hpejax.tasks.maq.tracking import Sightings
 
 
