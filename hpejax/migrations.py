@@ -71,6 +71,15 @@ def migrate_run(version: int, settings: Mapping[str, Any]) -> dict[str, Any]:
     return _added(settings["method"]) | {key: value for key, value in settings.items() if key not in RETIRED_KEYS}
 
 
+def has_comparable_fingerprint(version: int) -> bool:
+    """Whether unchanged data still has the fingerprint that a run of this version stored.
+
+    The fingerprint is of the arrays as read. Version 1 kept detections that are now gaps, and its renders differ
+    by rounding.
+    """
+    return version >= 2
+
+
 def as_first_released(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings, by dotted key, as the first release that could run them would have written them.
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
@@ -16,7 +17,7 @@ from hpejax.formats.keypoints.poses_file import in_pixels
 from hpejax.formats.sizes import Sizes, parse_sizes, size_of_each
 from hpejax.formats.timing import DEFAULT_FPS, MAX_FPS, frame_range, steady_frames
 from hpejax.multiview import association, epipolar
-from hpejax.runtime.files import PathLike, one_or_many
+from hpejax.runtime.files import PathLike, natural_key, one_or_many
 from hpejax.skeletons import Skeleton
 from hpejax.structures import CameraRig, Detections, Poses
 from hpejax.tracking import Person, find_people
@@ -26,6 +27,7 @@ _log = logging.getLogger(__name__)
 File = TypeVar("File", bound=Poses | Detections)
 
 _CANDIDATES = 3  # The most prominent people of each camera.
+_SPORTS2D_PERSON = re.compile(r"_px_person\d+\.trc$")  # Sports2D writes a file for each person.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,8 +119,10 @@ def _has_views(path: PathLike, options: ReadOptions) -> bool:
 def _read(paths: Sequence[PathLike], options: ReadOptions) -> CameraTake:
     require(paths, "Give at least one input.")
     if len(paths) == 1 and not formats.is_one_camera(paths[0]):
-        paths = formats.entries(paths[0]) or paths
+        paths = sorted(formats.entries(paths[0]), key=lambda path: natural_key(path.name)) or paths
     names = [os.fspath(path) for path in paths]
+    videos = {_SPORTS2D_PERSON.sub("", name) for name in set(names)}
+    require(len(videos) == len(set(names)), f"{', '.join(names)}: some are people of one video, not cameras. Give one.")
     require(len(set(names)) == len(names), f"{max(names, key=names.count)} is given twice. Give each camera once.")
     # One file may hold several views, and then takes a size for each.
     sizes: Sequence[Sizes | None] = size_of_each(options.image_size, len(names)) if names[1:] else [options.image_size]

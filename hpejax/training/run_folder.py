@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,6 +18,8 @@ from hpejax.runtime import hosts
 from hpejax.runtime.files import PathLike, write_json
 from hpejax.training.locking import exclusive
 from hpejax.training.logs import PACE_KEYS, Log
+
+_log = logging.getLogger(__name__)
 
 _RUN_FILES = ("checkpoints", "metrics.jsonl", "model", "model.json", "results.json", "*.png")
 _CURE = "Choose another `workdir=`, or delete the folder to start afresh."
@@ -102,20 +105,27 @@ class RunFolder:
             found = [file.name for pattern in _RUN_FILES for file in self.path.glob(pattern)]
             require(not found, f"{self.path} holds {', '.join(found[:3])}, but no config.json of a run. {_CURE}")
             return
-        stored, trained_on = _read_config(self.path / "config.json")
+        stored, trained_on, version = _read_config(self.path / "config.json")
         before = _identity(stored)
         now = _identity(_by_dotted_key(self._config))
         changed = [key for key in before | now if before.get(key) != now.get(key)]
         changes = [f"{key} was {before.get(key)!r}, not {now.get(key)!r}" for key in changed]
         require(not changes, f"{self.path} holds a different run ({'; '.join(changes[:3])}). {_CURE}")
+        if fingerprint in (None, trained_on):
+            return
         require(
-            fingerprint in (None, trained_on),
+            not migrations.has_comparable_fingerprint(version) and not (self.path / "results.json").exists(),
             f"{self.path} holds a run whose training data or starting model has since changed. {_CURE}",
+        )
+        _log.warning(
+            "%s was begun by an earlier release, which read and rendered data a little differently. It goes on with "
+            "the data as it reads now. If you have changed the data itself, start again in another folder.",
+            self.path,
         )
 
 
-def _read_config(path: epath.Path) -> tuple[dict[str, Any], str]:
-    """A run's settings by dotted key, brought up to date, and its training data's fingerprint."""
+def _read_config(path: epath.Path) -> tuple[dict[str, Any], str, int]:
+    """A run's settings by dotted key, brought up to date, its training data's fingerprint, and its format version."""
     with reading(path, "a run's config"):
         settings = dict(flattened(json.loads(path.read_bytes())))
         fingerprint = settings.pop("fingerprint", None)
@@ -124,7 +134,7 @@ def _read_config(path: epath.Path) -> tuple[dict[str, Any], str]:
         require(
             version <= migrations.RUN_VERSION, f"it has format version {version}, from a newer hpejax. Upgrade hpejax."
         )
-    return migrations.migrate_run(version, settings), fingerprint
+    return migrations.migrate_run(version, settings), fingerprint, version
 
 
 def _by_dotted_key(config: Mapping[str, Any]) -> dict[str, Any]:

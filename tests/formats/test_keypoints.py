@@ -14,6 +14,7 @@ import pytest
 
 from hpejax import formats, skeletons
 from hpejax.datasets import takes
+from hpejax.datasets.takes import open_take
 from hpejax.errors import UserError
 
 COCO = skeletons.load("coco17")
@@ -412,6 +413,15 @@ def test_sports2ds_trc_in_pixels(tmp_path, track):
         read(tmp_path)
 
 
+def test_sports2ds_people_are_not_taken_for_cameras(tmp_path, track):
+    frames = np.arange(12)
+    for person in range(2):
+        path = tmp_path / f"take_px_person0{person}.trc"
+        formats.write_trc(path, track * (1, 1, 0), COCO.joints, frames, frames / 25, 25)
+    with pytest.raises(UserError, match="people of one video"):
+        read(tmp_path)
+
+
 def test_caliscopes_table_of_several_cameras(tmp_path, people):
     mediapipe = skeletons.load("mediapipe33")
     keypoints = people.select(slice(6)).with_skeleton(mediapipe).keypoints.round(2)
@@ -563,6 +573,25 @@ def test_ultralytics_labels_of_twelve_joints_are_not_taken_for_seventeen(tmp_pat
     (tmp_path / "photo.txt").write_text(" ".join(map(str, numbers)))
     with pytest.raises(UserError, match="does not hold 17 joints"):
         read(tmp_path / "photo.txt", image_size=SIZE)
+
+
+def test_ultralytics_labels_of_26_joints_without_scores_are_not_taken_for_17_with(tmp_path, random):
+    points = random.uniform((0.15, 0.3), (0.25, 0.8), (26, 2))
+    box = [0, 0.2, 0.55, 0.12, 0.52]
+    (tmp_path / "photo.txt").write_text(" ".join(map(str, [*box, *points.ravel()])))
+    with pytest.raises(UserError, match="more without"):
+        read(tmp_path / "photo.txt", image_size=SIZE)
+    named = read(tmp_path / "photo.txt", image_size=SIZE, skeleton="halpe26")
+    np.testing.assert_allclose(named.keypoints[0, 0, :, :2], points * SIZE, atol=1e-3)
+    (tmp_path / "photo.txt").write_text(" ".join(map(str, [*box, *np.c_[points[:17], np.full(17, 0.9)].ravel(), 3])))
+    assert len(read(tmp_path / "photo.txt", image_size=SIZE).skeleton) == 17
+
+
+def test_a_folders_cameras_are_in_the_order_of_their_names(tmp_path, track):
+    for name in ("side", "front"):
+        np.savez(tmp_path / name, keypoints=track, joint_names=COCO.joints)
+    take = open_take(tmp_path, sync=False)
+    assert take.cameras.names == (str(tmp_path / "front.npz"), str(tmp_path / "side.npz"))
 
 
 def test_no_file_runs_code(tmp_path):

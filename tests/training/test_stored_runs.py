@@ -70,3 +70,15 @@ def test_a_run_of_a_newer_release_asks_for_an_upgrade(run):
     (run / "config.json").write_text(json.dumps(stored | {"format_version": migrations.RUN_VERSION + 1}))
     with pytest.raises(UserError, match="Upgrade hpejax"):
         training.RunFolder(run, load_config("canonpose:smoke", OVERRIDES))
+
+
+def test_data_that_now_reads_otherwise_stops_only_a_finished_run_or_one_of_today(run, caplog):
+    folder = training.RunFolder(run, load_config("canonpose:smoke", OVERRIDES))
+    (run / "results.json").write_text("{}")
+    with pytest.raises(UserError, match="has since changed"), folder.claimed("as it reads now"):
+        pass
+    (run / "results.json").unlink()
+    with folder.claimed("as it reads now"):
+        assert "begun by an earlier release" in caplog.text
+    with pytest.raises(UserError, match="has since changed"), folder.claimed("changed again"):
+        pass

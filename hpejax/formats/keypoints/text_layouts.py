@@ -16,6 +16,7 @@ from hpejax.formats.timing import Clock, checked_fps
 
 _BOX_NUMBERS = 5  # The class and the bounding box.
 _MAX_TRAILING_NUMBERS = 2  # The box's score and the track's id.
+_MAX_GAIN_AS_PAIRS = 0.2  # Of the share of points in their box. The right reading of a line gains nothing.
 _COCO_JOINTS = 17
 _MIN_JOINTS = 4
 
@@ -34,6 +35,7 @@ def parse_ultralytics_labels(files: Iterable[tuple[int, epath.Path]], hint: Skel
     joints = len(hint.asked) if hint.asked else _COCO_JOINTS
     found = []
     frames = []
+    gains_as_pairs = []
     for frame, file in files:
         frames.append(frame)
         with reading(file, "Ultralytics' labels"):
@@ -41,11 +43,26 @@ def parse_ultralytics_labels(files: Iterable[tuple[int, epath.Path]], hint: Skel
                 numbers = np.array(words[_BOX_NUMBERS:], np.float32)
                 sizes = [size for size in (3, 2) if _fits(numbers, size * joints)]
                 require(sizes, f"a line of {len(words)} numbers does not hold {joints} joints. Give its `skeleton=`.")
-                found.append((int(words[0]), frame, numbers[: sizes[0] * joints].reshape(joints, -1)))
+                person = numbers[: sizes[0] * joints].reshape(joints, -1)
+                found.append((int(words[0]), frame, person))
+                if not hint.asked and len(numbers) % 2 == 0:
+                    box = np.array(words[1:_BOX_NUMBERS], np.float32)
+                    gains_as_pairs.append(_share_inside(numbers.reshape(-1, 2), box) - _share_inside(person, box))
+    # 26 joints without scores are as many numbers as 17 with scores and a track's id. Only the boxes tell them apart.
+    require(
+        not gains_as_pairs or np.mean(gains_as_pairs) < _MAX_GAIN_AS_PAIRS,
+        f"its labels are not {joints} joints with scores, but more without. Give its `skeleton=`.",
+    )
     person_class = min((kind for kind, _, _ in found), default=0)
     found = [row for row in found if row[0] == person_class]
     points = stack_people([person for _, _, person in found])
     return Parsed(points, [frame for _, frame, _ in found], empty_frames=frames, skeletons=["coco17"])
+
+
+def _share_inside(points: Float[np.ndarray, "J C"], box: Float[np.ndarray, " 4"]) -> float:
+    """How many of the points are in a bounding box that is given by its centre and size. Zeroed points count as in."""
+    inside = (np.abs(points[:, :2] - box[:2]) <= box[2:] / 2).all(axis=-1)
+    return float(np.mean(inside | ~points[:, :2].any(axis=-1)))
 
 
 def _fits(numbers: Float[np.ndarray, " N"], count: int) -> bool:

@@ -10,8 +10,8 @@ EVALUATE_OPTIONS = (
     *_LIFTING,
     SUBJECTS,
     Option("detections", str, "For Human3.6M, 3DHP and SkiPose: the folder of your detections in their videos."),
-    Option("true_2d", bool, "For those data sets: lift their own 2D labels instead."),
-    Option("stride", int, "For those data sets: score every so many frames. By default 64 on Human3.6M, else 1."),
+    Option("true_2d", bool, "On Human3.6M, 3DHP or SkiPose: lift their own 2D labels instead."),
+    Option("stride", int, "On Human3.6M, 3DHP or SkiPose: score every so many frames. By default 64, 1 and 1."),
 )
 PREDICT_OPTIONS = (
     *_LIFTING,

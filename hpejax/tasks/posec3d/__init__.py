@@ -16,7 +16,9 @@ EVALUATE_OPTIONS = (
     Option("keep_empty", bool, "Score clips with nobody in them too, which are otherwise refused."),
     Option("scores", list, "Other models' score files, to fuse with this one's: .pkl, .npy or .npz."),
     Option(
-        "weights", list, "Weights for fusing scores: one for each stream, then one for each file. By default equal."
+        "weights",
+        list,
+        "The weight of each stream, then of each file of scores, in their fusion. By default equal.",
     ),
 )
 PREDICT_OPTIONS = (
