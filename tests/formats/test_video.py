@@ -80,6 +80,8 @@ def test_rounded_times_are_a_constant_rate(write_video, tmp_path, suffix, fps):
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_all_eight_orientations(tmp_path, degrees, mirrored):
+    if not hasattr(av.VideoStream, "set_display_rotation"):
+        pytest.skip("This PyAV reads a display matrix, but cannot write one")
     image = np.kron(np.arange(0, 240, 40, dtype=np.uint8).reshape(2, 3, 1), np.ones((16, 16, 3), np.uint8))
     video = encoded(tmp_path / "a.mp4", image[None], lambda stream: stream.set_display_rotation(degrees, mirrored))
     expected = np.rot90(image, degrees // 90)[:, :: -1 if mirrored else 1]

@@ -53,4 +53,7 @@ def test_a_rig_keeps_its_cameras_and_a_seed_its_data(people):
     first, second = (people.joints_3d[rows, view].reshape(-1, 3) for view in (0, 1))
     fitted = np.linalg.lstsq(np.column_stack([first, np.ones(len(first))]), second)[0]
     np.testing.assert_allclose(first @ fitted[:3] + fitted[3], second, atol=0.5)
-    np.testing.assert_array_equal(datasets.synthetic_views(24, seed=5).keypoints, people.keypoints)
+    # Made here and not by the fixture, which is compiled with other optimisations and so rounds differently.
+    once, again, other = (datasets.synthetic_views(24, seed=seed).keypoints for seed in (5, 5, 6))
+    np.testing.assert_array_equal(once, again)
+    assert not np.allclose(once, other, atol=1)
