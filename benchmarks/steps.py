@@ -12,6 +12,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from hpejax import methods
 from hpejax.config import load_config
 from hpejax.runtime.devices import Mesh
+from hpejax.tasks.deeppose.spec import DeepPoseSpec, JointErrors
 from hpejax.training.feed import Feed
 from hpejax.training.step import Learner, State
 
@@ -64,9 +65,10 @@ def trials(name: str, **keys: Any) -> Iterator[Trial]:
     config = load_config(name, LITTLE_DATA[name.partition(":")[0]] | keys)
     task = methods.make_task(config)
     model = task.initialize(jax.random.key(0))
-    if "errors" in model.spec:  # DeepPose's later stages draw from what the earlier ones have measured.
-        spread = np.full((len(model.spec["skeleton"]["joints"]), 2), 0.1)
-        model.spec["errors"].update({stage: {"mean": 0 * spread, "deviation": spread} for stage in task.schedule})
+    if isinstance(model.spec, DeepPoseSpec):  # Its later stages draw from what the earlier ones have measured.
+        joints = len(model.spec.skeleton)
+        errors = JointErrors(((0.0, 0.0),) * joints, ((0.1, 0.1),) * joints)
+        model.spec.errors.update(dict.fromkeys(task.schedule, errors))
     for stage in task.schedule:
         learner = Learner(task.stage(stage, model), Mesh(), log_every=1, remat=config.remat)
         yield Trial(f"{name} {stage}", learner, model.variables, config.batch_size)

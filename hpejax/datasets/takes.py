@@ -5,27 +5,35 @@ import functools
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from jaxtyping import Float, Int
 
-from hpejax import formats, skeletons
-from hpejax.errors import reading, require
+from hpejax import formats, multiview, skeletons
+from hpejax.datasets.rows import fingerprint
+from hpejax.errors import UserError, reading, require
+from hpejax.formats.calibration import read_calibration
 from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.formats.keypoints.poses_file import in_pixels
+from hpejax.formats.media.sound import read_loudness, video_beside
 from hpejax.formats.sizes import Sizes, parse_sizes, size_of_each
 from hpejax.formats.timing import DEFAULT_FPS, MAX_FPS, frame_range, steady_frames
-from hpejax.multiview import association, epipolar
+from hpejax.multiview import SingleViewLifter, Survey, epipolar, pairwise
+from hpejax.multiview.sound import LOUDNESS_RATE
 from hpejax.runtime.files import PathLike, natural_key, one_or_many
 from hpejax.skeletons import Skeleton
 from hpejax.structures import CameraRig, Detections, Poses
 from hpejax.tracking import Person, find_people
+from hpejax.tracking.people import by_prominence, in_view
+from hpejax.tracking.tracks import resample
 
 _log = logging.getLogger(__name__)
 
 File = TypeVar("File", bound=Poses | Detections)
 
+_CURE_MISMATCH = "Check that it is of these cameras and in their order, and check `fps=` and `image_size=`."
 _CANDIDATES = 3  # The most prominent people of each camera.
 _SPORTS2D_PERSON = re.compile(r"_px_person\d+\.trc$")  # Sports2D writes a file for each person.
 
@@ -39,30 +47,63 @@ class ReadOptions:
         image_size: one width and height for all cameras, or one for each.
         fps: likewise. By default the files' own rates or times, if they have any.
         sync: estimate and remove each camera's lag. Otherwise equal frame numbers are simultaneous.
+        calibration: a TOML file with the cameras' intrinsics, and perhaps their extrinsics.
+        lifter: gives the network whose poses match the cameras. Without it, or for a skeleton that it does not know,
+            they are matched on one individual; unless their extrinsics are given.
     """
 
     skeleton: str | None = None
     image_size: Sizes | None = None
     fps: Sequence[float] = ()
     sync: bool = True
+    calibration: PathLike | None = None
+    lifter: Callable[[], SingleViewLifter] | None = None
 
 
 class CameraTake(NamedTuple):
-    """A take's poses, at the frame rate and under the frame numbers of its first camera.
+    """A take's poses, at the frame rate and under the frame numbers of its first camera that is used.
 
     Attributes:
-        cameras: their names, image sizes and time offsets. They are not calibrated.
-        first_frame, last_frame: of the first camera's whole recording, of which the poses may be a part.
+        cameras: their names and time offsets, and whatever is given of their sizes and calibration.
+        frames, time: every frame that the take covers, and its seconds. The poses may be a part.
+        start: the time of the first camera's first frame.
+        last: the number of the first camera's last frame.
+        survey: the cameras that agree with each other, if they had to be matched.
+        warnings: about cameras that were repaired, left out or are in doubt.
+        digest: of the detections, if they were matched. The poses' last digits then depend on the device.
     """
 
     poses: Poses
     cameras: CameraRig
-    first_frame: int
-    last_frame: int
+    frames: Int[np.ndarray, " T"]
+    time: Float[np.ndarray, " T"]
+    start: float
+    last: int
+    survey: Survey | None = None
+    warnings: tuple[str, ...] = ()
+    digest: str = ""
 
     @property
     def name(self) -> str:
         return self.cameras.names[0]
+
+    def most_prominent(self, count: int) -> "CameraTake":
+        """With only so many people."""
+        return self._replace(poses=self.poses.select(np.sort(np.concatenate(by_prominence(self.poses)[:count]))))
+
+    def of_main_person(self) -> "CameraTake":
+        """With a row for each frame of the first camera, if the cameras were matched."""
+        if self.survey is None:
+            return self
+        poses = self.most_prominent(1).poses
+        is_kept = (self.time >= self.start) & (self.frames <= self.last)
+        frames, time = self.frames[is_kept], self.time[is_kept]
+        keypoints = np.zeros((len(self.frames), *poses.keypoints.shape[1:]), np.float32)
+        keypoints[poses.frame_numbers() - self.frames[0]] = poses.keypoints
+        labels = {"frame": frames, "rig": np.zeros(len(frames), int), "time": None if poses.time is None else time}
+        return self._replace(
+            poses=Poses(keypoints[is_kept], poses.skeleton, fps=poses.fps, **labels), frames=frames, time=time
+        )
 
 
 def open_take(
@@ -72,13 +113,17 @@ def open_take(
     image_size: Sizes | None = None,
     fps: Sequence[float] = (),
     sync: bool | None = None,
+    calibration: PathLike | None = None,
+    lifter: SingleViewLifter | None = None,
 ) -> CameraTake:
     """One take as a user gives it, with every option either acting or refused. See `ReadOptions`.
 
     Args:
         inputs: a file or folder for each camera, a folder of those, a file that holds all the views, or poses.
     """
-    options = ReadOptions(skeleton, image_size, fps, sync is not False)
+    options = ReadOptions(
+        skeleton, image_size, fps, sync is not False, calibration, (lambda: lifter) if lifter else None
+    )
     if isinstance(inputs, Poses):
         take = _of_one_file("the poses", _at_rates([in_pixels(inputs, image_size)], fps)[0], options)
     else:
@@ -96,15 +141,26 @@ def read_take(paths: Sequence[PathLike], options: ReadOptions) -> Poses:
     return _read(paths, options).poses
 
 
-def read_takes(path: PathLike, options: ReadOptions) -> Poses:
-    """Reads a folder of takes as one set of poses, with a clip for each; or a single take."""
-    takes = [] if formats.is_one_camera(path) else formats.entries(path)
-    if all(map(formats.is_one_camera, takes)) and not (takes and _has_views(takes[0], options)):
-        return read_take([path], options)
-    poses = [read_take([take], options) for take in takes]
-    for take, part in zip(takes, poses, strict=True):
-        require(part.views > 1, f"{take}: a take needs two cameras or more, each a file or a folder in it.")
-    return Poses.concatenate(poses)
+class Takes(NamedTuple):
+    """`digest` stands for the poses in a run's fingerprint, if any take has one."""
+
+    poses: Poses
+    digest: str = ""
+
+
+def read_takes(path: PathLike, options: ReadOptions) -> Takes:
+    """Reads a folder of takes as one set of poses, with a clip for each person in each; or a single take."""
+    paths = [] if formats.is_one_camera(path) else formats.entries(path)
+    if all(map(formats.is_one_camera, paths)) and not (paths and _has_views(paths[0], options)):
+        take = _read([path], options)
+        return Takes(take.poses, take.digest)
+    takes = [_read([folder], options) for folder in paths]
+    for folder, take in zip(paths, takes, strict=True):
+        require(take.poses.views > 1, f"{folder}: a take needs two cameras or more, each a file or a folder in it.")
+    digests = [take.digest or fingerprint(take.poses.keypoints) for take in takes]
+    return Takes(
+        Poses.concatenate([take.poses for take in takes]), "".join(digests) * any(take.digest for take in takes)
+    )
 
 
 def _has_views(path: PathLike, options: ReadOptions) -> bool:
@@ -135,21 +191,81 @@ def _read(paths: Sequence[PathLike], options: ReadOptions) -> CameraTake:
         return _of_one_file(names[0], files[0], options)
 
     skeleton = functools.reduce(Skeleton.joined, (file.skeleton for file in files))
-    fps = next(filter(None, (file.fps for file in files)), None)
-    views = [_view(name, _one_camera(name, file), skeleton, fps) for name, file in zip(names, files, strict=True)]
-    matches = association.associate(views, sync=options.sync)
-    rows, keypoints = association.synchronized(matches)
-    require(len(rows), f"{', '.join(names)}: no moment is in all of these recordings.")
-    first = views[0]
-    for view, match in zip(views, matches, strict=True):
-        if shift := first.start - view.start - match.lag:
-            _log.info("%s: shifted by %+.1f frames to match %s.", view.name, shift, first.name)
-    is_static = all(epipolar.looks_static(keypoints[:, 0], keypoints[:, view]) for view in range(1, len(views)))
-    rig = np.zeros(len(rows), int) if is_static else None
-    poses = Poses(keypoints, skeleton, frame=rows + first.start, rig=rig, fps=fps)
-    offsets = (0 - np.array([match.lag for match in matches])) / (fps or DEFAULT_FPS)
-    cameras = dataclasses.replace(_cameras(names, options), time_offset=offsets)
-    return CameraTake(poses, cameras, first.start, first.start + len(first.people[0].keypoints) - 1)
+    cameras = _cameras(names, options)
+    views = [_one_camera(name, file, skeleton) for name, file in zip(names, files, strict=True)]
+    fps = next(filter(None, (view.fps for view in views)), None)
+    lifter = options.lifter() if options.lifter else None
+    if not (lifter and lifter.knows(skeleton)):
+        lifter = SingleViewLifter.blank(skeleton) if cameras.is_calibrated.all() else None
+    take = lifter and _matched(views, cameras, fps, lifter, options.sync)
+    if not take:
+        require(
+            not cameras.is_calibrated.any(),
+            f"{', '.join(names)}: no two of these agree under `calibration={options.calibration}`. {_CURE_MISMATCH}",
+        )
+        take = _paired(views, cameras, fps, options.sync, may_be_static=not lifter)
+    for warning in take.warnings:
+        _log.warning("%s", warning)
+    return take._replace(digest=fingerprint([view.keypoints for view in views]) if take.survey else "")
+
+
+def _matched(
+    views: Sequence[Detections], cameras: CameraRig, fps: float | None, lifter: SingleViewLifter, sync: bool
+) -> CameraTake | None:
+    """A camera without a frame rate has the take's."""
+    footage = [
+        multiview.Footage(
+            dataclasses.replace(view, fps=view.fps or fps or DEFAULT_FPS), _loudness(name) if sync else None
+        )
+        for name, view in zip(cameras.names, views, strict=True)
+    ]
+    matched = multiview.match_cameras(footage, cameras, lifter, sync=sync)
+    if matched is None:
+        return None
+    survey = matched.survey
+    first = footage[survey.views[0]]
+    offsets = np.full(len(views), np.nan)
+    offsets[survey.views] = survey.rig.time_offset
+    poses = dataclasses.replace(matched.poses, fps=fps and first.detections.fps)
+    ends = first.time[0], int(first.detections.frames[-1])
+    return CameraTake(
+        poses,
+        dataclasses.replace(cameras, time_offset=offsets),
+        matched.frames,
+        matched.time,
+        *ends,
+        survey,
+        matched.warnings,
+    )
+
+
+def _loudness(name: str) -> np.ndarray | None:
+    video = video_beside(name)
+    try:
+        return read_loudness(video, LOUDNESS_RATE) if video else None
+    except UserError as error:  # The video was not asked for, so it must not stop the take.
+        _log.info("The sound is not used. %s", error)
+        return None
+
+
+def _paired(
+    views: Sequence[Detections], cameras: CameraRig, fps: float | None, sync: bool, *, may_be_static: bool
+) -> CameraTake:
+    """One individual, in the frames that all the cameras recorded."""
+    candidates = [_candidates(name, view, fps) for name, view in zip(cameras.names, views, strict=True)]
+    matches, warnings = pairwise.match_pairs(candidates, sync=sync, must_travel=not may_be_static)
+    rows, keypoints = pairwise.synchronized(matches)
+    require(len(rows), f"{', '.join(cameras.names)}: no moment is in all of these recordings.")
+    first = candidates[0]
+    is_static = may_be_static and all(
+        epipolar.looks_static(keypoints[:, 0], other) for other in keypoints.swapaxes(0, 1)[1:]
+    )
+    rig = np.full(len(rows), 0 if is_static else -1)
+    poses = Poses(keypoints, views[0].skeleton, frame=rows + first.start, rig=rig, fps=fps)
+    rate = fps or DEFAULT_FPS
+    cameras = dataclasses.replace(cameras, time_offset=(0 - np.array([match.lag for match in matches])) / rate)
+    frames = first.start + np.arange(len(first.people[0].keypoints))
+    return CameraTake(poses, cameras, frames, frames / rate, frames[0] / rate, frames[-1], warnings=warnings)
 
 
 def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> CameraTake:
@@ -157,13 +273,15 @@ def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> C
         keypoints = _people(name, file)[0].keypoints
         clip = file.frames if file.layout == "stills" else None
         file = Poses(keypoints[:, None], file.skeleton, clip=clip, frame=file.frames, fps=file.fps, time=file.time)
-    frames = file.frame_numbers()
-    return CameraTake(file, _cameras([name] * file.views, options), int(frames.min()), int(frames.max()))
+    frames, rows = np.unique(file.frame_numbers(), return_index=True)
+    time = frames / (file.fps or DEFAULT_FPS) if file.time is None else file.time[rows]
+    return CameraTake(file, _cameras([name] * file.views, options), frames, time, time[0], frames[-1])
 
 
 def _cameras(names: Sequence[str], options: ReadOptions) -> CameraRig:
     sizes = np.array([size or (np.nan, np.nan) for size in size_of_each(options.image_size, len(names))], float)
-    return dataclasses.replace(CameraRig.uncalibrated(len(names)), names=tuple(names), size=sizes)
+    cameras = dataclasses.replace(CameraRig.uncalibrated(len(names)), names=tuple(names), size=sizes)
+    return cameras if options.calibration is None else read_calibration(options.calibration, cameras)
 
 
 def _at_rates(files: Sequence[File], fps: Sequence[float]) -> list[File]:
@@ -178,7 +296,7 @@ def _at_rates(files: Sequence[File], fps: Sequence[float]) -> list[File]:
     return [dataclasses.replace(file, fps=rate, time=None) for file, rate in zip(files, rates, strict=True)]
 
 
-def _one_camera(name: str, file: Poses | Detections) -> Detections:
+def _one_camera(name: str, file: Poses | Detections, skeleton: Skeleton) -> Detections:
     if isinstance(file, Poses):
         require(
             file.views == 1 and len(file.groups("clip")) == 1,
@@ -192,7 +310,10 @@ def _one_camera(name: str, file: Poses | Detections) -> Detections:
         time = None if file.time is None else np.interp(frames, frame[rows], file.time[rows])
         file = Detections(file.keypoints[rows, 0], file.skeleton, frames, frame[rows], layout, file.fps, time)
     require(file.layout != "stills", f"{name}: it holds unrelated images, so it must be the only input.")
-    return file
+    require(in_view(file.keypoints).any(), f"{name}: nobody was detected in it.")
+    return dataclasses.replace(
+        file, keypoints=skeletons.map_keypoints(file.keypoints, file.skeleton, skeleton), skeleton=skeleton
+    )
 
 
 def _people(name: str, detections: Detections) -> list[Person]:
@@ -201,13 +322,13 @@ def _people(name: str, detections: Detections) -> list[Person]:
     return people
 
 
-def _view(name: str, detections: Detections, skeleton: Skeleton, fps: float | None) -> association.View:
+def _candidates(name: str, detections: Detections, fps: float | None) -> pairwise.Candidates:
     """At the take's frame rate, which is also that of a camera that has none."""
     time = detections.frames / (detections.fps or fps or 1) if detections.time is None else detections.time
     with reading(name, "one camera's keypoints"):
         frames, rows = steady_frames(time, fps or 1)
-    people = []
-    for keypoints, prominence in _people(name, detections)[:_CANDIDATES]:
-        mapped = skeletons.map_keypoints(keypoints, detections.skeleton, skeleton)
-        people.append(Person(association.resample(mapped, rows), prominence))
-    return association.View(name, people, int(frames[0]) if len(frames) else 0)
+    people = [
+        Person(resample(keypoints, rows), prominence)
+        for keypoints, prominence in _people(name, detections)[:_CANDIDATES]
+    ]
+    return pairwise.Candidates(name, people, int(frames[0]) if len(frames) else 0)

@@ -26,6 +26,8 @@ def main() -> None:
         motion = capture(
             given.input,
             height=given.height,
+            calibration=given.calibration,
+            people=given.people,
             fps=given.fps or (),
             skeleton=given.skeleton,
             image_size=given.image_size,
@@ -33,22 +35,15 @@ def main() -> None:
             model=given.model,
         )
         motion.save_folder(given.output, angles=given.angles)
-    people = "1 person" if motion.people == 1 else f"{motion.people} people"
-    used = motion.camera_used
-    _log.info(
-        "Wrote %s: %s in %d frames, from %d of %d cameras.",
-        given.output,
-        people,
-        len(motion.time),
-        used.sum(),
-        len(used),
-    )
+    _log.info("Wrote %s: %s", given.output, motion.summary())
 
 
 if __name__ == "__main__":
     flags.DEFINE_multi_string("input", None, "A camera's keypoint file or folder, once for each; or a folder of those.")
     flags.DEFINE_string("output", None, "The folder to write the results into.")
     flags.DEFINE_float("height", None, "The most prominent person's height in metres, for the scale. 1.7 by default.")
+    flags.DEFINE_string("calibration", None, "A TOML file of Pose2Sim or Anipose, whole or with intrinsics only.")
+    flags.DEFINE_integer("people", None, "Keep only so many people, the most prominent. By default everybody.")
     flags.DEFINE_list("fps", None, "Frames a second, or 30,60 for two cameras. By default the files' own, or else 30.")
     flags.DEFINE_string("skeleton", None, "A skeleton's name or JSON file, for files that do not name their joints.")
     flags.DEFINE_string("image_size", None, "WIDTHxHEIGHT of the images, or 1920x1080,1080x1920 for two cameras.")

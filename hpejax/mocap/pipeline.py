@@ -22,6 +22,8 @@ def capture(
     inputs: "PathLike | Sequence[PathLike] | Poses",
     *,
     height: float | None = None,
+    calibration: "PathLike | None" = None,
+    people: int | None = None,
     fps: float | Sequence[float] = (),
     skeleton: str | None = None,
     image_size: "Sizes | None" = None,
@@ -33,6 +35,8 @@ def capture(
     Args:
         inputs: a keypoint file or folder for each camera; a folder of those; or a poses file with all the views.
         height: of the most prominent person, in metres. It sets the scale, and is 1.7 by default.
+        calibration: a TOML file of Pose2Sim or Anipose. With extrinsics it gives the scale, and any skeleton works.
+        people: keep only so many, the most prominent.
         fps: one frame rate, or one for each camera. By default the files' own, or else 30.
         skeleton: a skeleton's name or JSON file, for files that do not name their joints.
         image_size: (width, height), or one such for each camera. Keypoints in fractions of the image need it.
@@ -40,33 +44,55 @@ def capture(
         model: a CanonPose model, such as one that was fine-tuned on your own takes.
 
     Returns:
-        The scene in metres with y up, with its cameras. Its `save` writes a folder of results.
+        The scene in metres with y up, with its cameras. Its `save` writes a folder of results, and its
+        `summary` says what was found and assumed.
     """
     # Late, so that the command's --help answers at once.
     from hpejax import motion, multiview, store
     from hpejax.datasets.takes import open_take
+    from hpejax.mocap import assessment
     from hpejax.motion.scenes import require_one_scene
+    from hpejax.multiview.reconstruction import require_height
     from hpejax.runtime.files import one_or_many
     from hpejax.structures import Poses
     from hpejax.tasks.canonpose.predictor import LiftingPredictor
 
+    require(people is None or people > 0, f"`people=` must be 1 or more, not {people}.")
+    if height is not None:
+        require_height(height)
     stored = store.load(model)
     require(stored.method == "canonpose", f"`model={model}` is a {stored.method} model. Give a CanonPose one.")
-    lifter = LiftingPredictor(stored)
+    predictor = LiftingPredictor(stored)
     with reading(stored.source, "a stored model"):
-        lifter.check_weights()
-    take = open_take(inputs, skeleton=skeleton, image_size=image_size, fps=frame_rates(fps), sync=sync)
+        predictor.check_weights()
+    lifter = predictor.for_multiview()
+    take = open_take(
+        inputs,
+        skeleton=skeleton,
+        image_size=image_size,
+        fps=frame_rates(fps),
+        sync=sync,
+        calibration=calibration,
+        lifter=lifter,
+    )
     require_one_scene(take.poses, take.name)
-    stature = multiview.DEFAULT_HEIGHT if height is None else height
-    found = multiview.reconstruct(take.poses, lifter.for_multiview(), height=stature, name=take.name)
+    require(calibration is None or take.poses.views > 1, "`calibration=` needs two cameras or more.")
+    if take.cameras.is_calibrated.all() and not lifter.knows(take.poses.skeleton):
+        lifter = multiview.SingleViewLifter.blank(take.poses.skeleton)
+    found = multiview.reconstruct(take.poses, lifter, name=take.name, cameras=take.cameras, survey=take.survey)
+    found, scale = assessment.at_true_scale(found, height)
     scene = motion.from_reconstruction(found, take)
+    # Those who are not wanted still help to calibrate.
+    scene = dataclasses.replace(scene, joints=scene.joints[:, :people], uncertainty=scene.uncertainty[:, :people])
 
-    if not take.poses.fps:
-        _log.info("Assuming %g frames a second. If that is wrong, give `fps=`.", scene.fps)
-    if height is None:
-        _log.info("Assuming that the first person is %g m tall. For true lengths, give `height=`.", stature)
-    if not scene.has_floor:
-        cause = "One camera gives" if take.poses.views == 1 else "The cameras seem to move, so there is"
-        _log.warning("%s no floor and no path: each person is root-centred, and %g m tall.", cause, stature)
-    sources = () if isinstance(inputs, Poses) else tuple(os.fspath(path) for path in one_or_many(inputs))
-    return dataclasses.replace(scene, time=scene.time - scene.time[0], sources=sources)
+    files = [] if isinstance(inputs, Poses) else one_or_many(inputs)
+    doubts = assessment.doubts(found, scene)
+    for doubt in doubts:
+        _log.warning("%s", doubt)
+    return dataclasses.replace(
+        scene,
+        time=scene.time - take.start,
+        assumptions=(*scale, *assessment.assumptions(found, take)),
+        warnings=(*take.warnings, *doubts),
+        sources=tuple(os.fspath(path) for path in [*files, calibration] if path is not None),
+    )

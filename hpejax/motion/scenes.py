@@ -48,18 +48,15 @@ def require_one_scene(poses: Poses, name: str) -> None:
 
 
 def from_reconstruction(result: Reconstruction, take: CameraTake) -> CapturedMotion:
-    """Over the first camera's whole recording. Without static cameras, each person is root-centred."""
+    """Over all of the take's frames. Without cameras that stay in place, each person is root-centred."""
     poses = result.source
     require_one_scene(poses, take.name)
     with reading(take.name, "one motion"):
-        require_affordable(take.last_frame - take.first_frame + 1, len(poses))
-    frames = np.arange(take.first_frame, take.last_frame + 1)
+        require_affordable(take.frames[-1] - take.frames[0] + 1, len(poses))
+    frames = np.arange(take.frames[0], take.frames[-1] + 1)
+    time = np.interp(frames, take.frames, take.time)
     frame = poses.frame_numbers()
     fps = poses.fps or DEFAULT_FPS
-    time = frames / fps
-    if poses.time is not None:
-        order = np.argsort(frame)
-        time = np.interp(frames, frame[order], poses.time[order])
 
     seen = in_view(poses.keypoints)
     people = [rows for rows in by_prominence(poses) if seen[rows].any()]
@@ -72,8 +69,27 @@ def from_reconstruction(result: Reconstruction, take: CameraTake) -> CapturedMot
             uncertainty[frame[rows] - frames[0], person] = result.uncertainty[rows]
     known = take.cameras
     cameras = dataclasses.replace(
-        result.cameras or known, names=known.names, size=known.size, time_offset=known.time_offset
+        result.cameras or CameraRig.uncalibrated(len(known)),
+        names=known.names,
+        size=known.size,
+        time_offset=known.time_offset,
     )
     used = np.asarray(seen.any(axis=0))
     has_floor = result.world is not None
-    return CapturedMotion(joints, result.skeleton, frames, time, fps, uncertainty, cameras, used, has_floor)
+    errors = None
+    if result.scene:
+        errors = np.full(len(cameras), np.nan)
+        errors[cameras.is_calibrated] = result.scene.reprojection_error
+    return CapturedMotion(
+        joints,
+        result.skeleton,
+        frames,
+        time,
+        fps,
+        uncertainty,
+        cameras,
+        used,
+        has_floor,
+        errors,
+        warnings=take.warnings,
+    )

@@ -1,178 +1,158 @@
-"""Calibrates static cameras from the people who move before them, by bundle adjustment.
+"""Calibrates cameras from the synchronised poses of the people before them, and steadies hand-held ones."""
 
-Each camera's extrinsics, focal length and principal point are fitted so that the triangulated joints reproject well
-and the bones keep their lengths. The unit of length is that of the poses it starts from.
-"""
-
-import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.optimize import least_squares
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from hpejax.multiview.triangulation import robust_precision, triangulate
+from hpejax.multiview import bundle
+from hpejax.multiview.bearings import Bearings, length, locate, resect
+from hpejax.multiview.bundle import Observations
+from hpejax.multiview.lenses import CameraPrior, first_guess
+from hpejax.multiview.triangulation import unfitted_errors
+from hpejax.multiview.views import evenly
 from hpejax.structures import CameraRig
-from hpejax.structures.camera import unit_rays
-from hpejax.tracking.people import center_and_radius, in_view
+from hpejax.tracking.people import in_view
 
-_SAMPLE_JOINTS = 2400
-_MIN_SHARED_INSTANTS = 8
-_ROUNDS = 3
-# In metres.
-_TYPICAL_DISTANCE = 4.5
-_TYPICAL_NOISE = 0.015
-_MIN_NOISE = 0.002  # Keeps exact keypoints from outweighing every prior.
-_TYPICAL_BONE = 0.35
-_BONE_NOISE_RATIO = 1.5  # A bone has two noisy ends.
-# How far a camera may be from the first guess: its rotation in radians, where the stage's centre is in its image
-# (in focal lengths), the logs of its magnification and focal length, and its principal point (in focal lengths).
-_CAMERA_STD = np.array([0.08, 0.08, 0.08, 1.0, 1.0, 1.0, 0.4, 0.1, 0.1])
-_PROPORTION_STD = 0.04  # Of a bone's mean length, as a share of what the instants fused one by one give.
+_POSES = 240
+_MIN_SHARED_POSES = 8
+_STEPS = 20
+_PERSISTENCE_POSES = 300
+_PERSISTENCE_SECONDS = 2
+_SWAY_RATIO = 0.6  # A camera is hand-held if letting it turn leaves under this share of its error.
+_SWAY_SECONDS = 0.07  # Its turns are smoothed over so long.
+_SWAY_BLOCK = 500  # Poses.
+_NOISE_RANGE = (0.6, 3.0)  # Of one camera's or joint's noise, over the usual.
+_HUMAN_UNITS = (0.5, 2.0)  # Within this range, a given calibration is used in its own unit.
+
+
+class Survey(NamedTuple):
+    """A first calibration, in a world whose people are of about `DEFAULT_HEIGHT`.
+
+    Attributes:
+        views: the U cameras that it is of.
+        unit: that world's metre in the unit of given extrinsics; None without those.
+        to_file: from the repaired keypoints' pixels to those of each file.
+    """
+
+    views: Int[np.ndarray, " U"]
+    rig: CameraRig
+    prior: CameraPrior
+    unit: float | None
+    to_file: Float[np.ndarray, "U 3 3"]
+
+    @classmethod
+    def of_poses(
+        cls, known: CameraRig, keypoints: Float[np.ndarray, "N V J 3"], shapes: Float[np.ndarray, "N V J 3"]
+    ) -> Self | None:
+        """For poses that are matched already. None if a camera that sees somebody shares too few of them."""
+        views = np.flatnonzero(in_view(keypoints).any(axis=0))
+        rows = evenly(np.arange(len(keypoints)), 10 * _POSES)
+        rig, prior = first_guess(known.select(views), list(keypoints.swapaxes(0, 1)[views]))
+        keypoints, shapes = keypoints[rows][:, views], shapes[rows][:, views]
+        bearings = Bearings.of(rig, keypoints, shapes)
+        unflipped = np.tile(np.eye(3), (len(views), 1, 1))
+        if not prior.std[:, :6].any():
+            unit = given_unit(
+                rig,
+                np.ma.median(
+                    np.ma.masked_where(~bearings.seen[..., None] & [True] * 3, bearings.offset), axis=0
+                ).filled(0),
+            )
+            return cls(views, rig.in_world(1 / unit, np.eye(3), np.zeros(3)), prior, unit, unflipped)
+        cameras = [rig.select([view]) for view in range(len(views))]
+        placed = [int(bearings.seen.sum(axis=0).argmax())]
+        while len(placed) < len(views):
+            shared = bearings.seen & bearings.seen[:, placed].any(axis=1, keepdims=True)
+            shared[:, placed] = False
+            view = int(shared.sum(axis=0).argmax())
+            rows = np.flatnonzero(shared[:, view])
+            if len(rows) < _MIN_SHARED_POSES:
+                return None
+            others = CameraRig.concatenate(cameras).select(placed)
+            world = Bearings.of(others, keypoints[rows][:, placed], shapes[rows][:, placed])
+            cameras[view] = resect(cameras[view], bearings.at(rows, view), world.mean_shape(), locate(others, world))[0]
+            placed.append(view)
+        return cls(views, CameraRig.concatenate(cameras), prior, None, unflipped)
+
+
+def given_unit(rig: CameraRig, offsets: Float[np.ndarray, "V 3"]) -> float:
+    """How many of the rig's units a metre of `Bearings` is, from each camera's usual offset to the people."""
+    unit = float(np.sqrt(rig.position.var(axis=0).sum() / max(offsets.var(axis=0).sum(), 1e-12)))
+    return 1.0 if _HUMAN_UNITS[0] < unit < _HUMAN_UNITS[1] or not unit else unit
 
 
 class Calibration(NamedTuple):
-    """`noise` is the detector's median reprojection error, as a length at the person."""
+    """Attributes:
+    noise: the detector's median error in each camera, as a length at the person.
+    turns: from the rays of hand-held cameras in each row to those of the rig; None if all stand still.
+    """
 
     rig: CameraRig
-    noise: float
+    noise: Float[np.ndarray, " V"]
+    turns: Float[np.ndarray, "N V 3 3"] | None
 
 
 def calibrate(
-    keypoints: Float[np.ndarray, "N V J 3"],
-    poses: Float[np.ndarray, "N J 3"],
-    rotations: Float[np.ndarray, "N V 3 3"],
-    track: Int[np.ndarray, " N"],
-    bones: Int[np.ndarray, "B 2"],
-    persistence: float,
-) -> Calibration | None:
-    """The cameras, from instants fused one by one. None if a camera shares too few of them.
+    rig: CameraRig, prior: CameraPrior, seen: Observations, frame: Int[np.ndarray, " N"], fps: float | None
+) -> Calibration:
+    """Refines a `Survey`. Each person's rows follow one another in time; or `fps` is None, for unrelated instants."""
+    shared = np.flatnonzero(in_view(seen.keypoints).sum(axis=1) > 1)
+    sample = seen.select(evenly(shared, _POSES))
+    persistence = 1.0
+    if fps:
+        middle = shared[max(len(shared) - _PERSISTENCE_POSES, 0) // 2 :][:_PERSISTENCE_POSES]
+        rig = bundle.adjust(rig, prior, sample.select(slice(None, None, 4)), weight=0.5, steps=4).rig
+        persistence = _persistence(bundle.adjust(rig, prior.fixed(), seen.select(middle), steps=3), fps)
+    weight = min(1.0, len(shared) / persistence / len(sample.person))
 
-    Args:
-        poses: centred, in about metres.
-        rotations: camera from pose.
-        track: rows with one value show one person.
-        bones: the joint pairs whose distance is fixed for a person.
-        persistence: for how many rows an error of the detector lasts. So many count as one observation.
-    """
-    seen = in_view(keypoints)
-    reference = seen.sum(axis=0).argmax()
-    shared = seen & seen[:, reference, None]
-    if shared.sum(axis=0).min() < _MIN_SHARED_INSTANTS:
-        return None
-    rows = np.flatnonzero(seen[:, reference] & (seen.sum(axis=1) > 1))
-    sample_weight = np.sqrt(min(1, max(len(rows) * poses.shape[1] / _SAMPLE_JOINTS, 1) / persistence))
-    rows = np.random.default_rng(0).permutation(rows)[: _SAMPLE_JOINTS // poses.shape[1]]
-    guess = _Guess.of(keypoints, poses[:, None] @ rotations.mT, rotations @ rotations[:, reference, None].mT, shared)
-    keypoints = keypoints[rows].astype(float)
-    track = np.unique(track[rows], return_inverse=True)[1]
-    confidence = keypoints[..., 2] * (np.count_nonzero(keypoints[..., 2], axis=1) > 1)[:, None]
-    pixel_length = 1 / _placement(poses[rows, None] @ rotations[rows].mT, keypoints)[1][..., None, None]
-    known = confidence.any(axis=1)[:, bones].all(axis=-1)
-    same_track = track == np.arange(track.max() + 1)[:, None]
-
-    def proportions(lengths: np.ndarray) -> np.ndarray:
-        means = lengths.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-        return means / max(means.sum(), 1e-9)
-
-    expected = proportions(_lengths(poses[rows], bones) * known)
-
-    def residuals(delta: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of the reprojections, of each bone from its person's mean, and of the means from `expected`."""
-        rig = guess.rig(delta)
-        points = triangulate(rig, keypoints, weights)
-        lengths = _lengths(points, bones) * known
-        means = (same_track @ lengths / np.maximum(same_track @ (known * 1.0), 1))[track] * known
-        # Relative to the bones' mean, or a smaller world would always fit better.
-        stretch = (lengths - means) * _TYPICAL_BONE * known.sum() / max(lengths.sum(), 1e-9)
-        disproportion = (proportions(lengths) - expected) / np.maximum(expected, 1e-9)
-        return (rig.project(points) - keypoints[..., :2]) * pixel_length, stretch, disproportion
-
-    def weighted_residuals(delta: np.ndarray, weights: np.ndarray, bone_weights: np.ndarray) -> np.ndarray:
-        errors, stretch, disproportion = residuals(delta, weights)
-        observed = [errors * np.sqrt(weights)[..., None], stretch * np.sqrt(bone_weights)]
-        priors = [disproportion / _PROPORTION_STD, delta]
-        return np.concatenate([sample_weight * part.ravel() for part in observed] + priors)
-
-    delta = np.zeros(len(_CAMERA_STD) * seen.shape[1])
-    weights = (confidence / _TYPICAL_NOISE) ** 2
-    for round_ in range(_ROUNDS + 1):
-        errors, stretch, _ = residuals(delta, weights)
-        distances = np.linalg.norm(errors, axis=-1)
-        noise = max(float(np.median(distances[confidence > 0])), _MIN_NOISE)
-        if round_ < _ROUNDS:
-            weights = robust_precision(distances, confidence, noise)
-            bone_weights = robust_precision(np.abs(stretch), known, max(_BONE_NOISE_RATIO * noise, _TYPICAL_NOISE))
-            delta = least_squares(weighted_residuals, delta, args=(weights, bone_weights), max_nfev=5, ftol=1e-3).x
-    return Calibration(guess.rig(delta), noise)
+    fit = bundle.adjust(rig, prior._replace(sways=prior.sways & False), sample, weight=weight, steps=_STEPS)
+    confidence = sample.keypoints[..., 2]
+    if not fps or not prior.std[:, :6].any():
+        return Calibration(fit.rig, _noise_by_view(fit, confidence), None)
+    free = bundle.adjust(rig, prior._replace(sways=prior.sways | True), sample, weight=weight, steps=4)
+    sways = _noise_by_view(free, confidence) < _SWAY_RATIO * _noise_by_view(fit, confidence)
+    if not sways.any():
+        return Calibration(fit.rig, _noise_by_view(fit, confidence), None)
+    prior = prior._replace(sways=sways | (len(rig) == 2))  # Of two, either may be the one.
+    fit = bundle.adjust(free.rig, prior, sample, weight=weight, steps=_STEPS)
+    return Calibration(fit.rig, _noise_by_view(fit, confidence), _turns(fit.rig, prior, seen, shared, frame, fps))
 
 
-def place(
-    rig: CameraRig, shapes: Float[np.ndarray, "N V J 3"], keypoints: Float[np.ndarray, "N V J 3"]
-) -> Float[np.ndarray, "N J 3"]:
-    """Poses in the world, from poses as each camera would see them if it looked straight at them."""
-    center, magnification = _placement(shapes, keypoints)
-    aim = _rotation_to_ray(unit_rays((center - rig.center) / rig.focal))
-    offset = np.array([0, 0, 1]) * (rig.focal[:, 0] / magnification)[..., None, None]
-    placed = (shapes + offset) @ aim.mT @ rig.rotation + rig.position[:, None]
-    seen = in_view(keypoints)[..., None, None]
-    return np.sum(placed * seen, axis=1) / np.maximum(seen.sum(axis=1), 1)
+def _noise_by_view(fit: bundle.Bundle, confidence: Float[np.ndarray, "N V J"]) -> Float[np.ndarray, " V"]:
+    errors = np.ma.masked_invalid(unfitted_errors(length(fit.residuals), confidence))
+    return (
+        np.ma.median(errors, axis=(0, 2))
+        .filled(fit.noise)
+        .clip(_NOISE_RANGE[0] * fit.noise, _NOISE_RANGE[1] * fit.noise)
+    )
 
 
-class _Guess(NamedTuple):
-    """Cameras by how they see the stage's centre. The images fix that well, whatever the lens turns out to be."""
-
-    rotation: Rotation  # Of a camera at the same place that looks straight at the centre.
-    center: Float[np.ndarray, "V 2"]
-    magnification: Float[np.ndarray, " V"]
-
-    @classmethod
-    def of(cls, keypoints: np.ndarray, shapes: np.ndarray, relative: np.ndarray, usable: np.ndarray) -> Self:
-        center, magnification = _placement(shapes, keypoints)
-        views = range(usable.shape[1])
-        return cls(
-            Rotation.concatenate([Rotation.from_matrix(relative[usable[:, v], v]).mean() for v in views]),
-            np.array([center[usable[:, v], v].mean(axis=0) for v in views], float),
-            np.array([np.median(magnification[usable[:, v], v]) for v in views], float),
-        )
-
-    def rig(self, delta: Float[np.ndarray, " V*9"]) -> CameraRig:
-        """The cameras at so many standard deviations from the guess."""
-        change = delta.reshape(-1, len(_CAMERA_STD)) * _CAMERA_STD
-        unit = self.magnification * _TYPICAL_DISTANCE
-        looking = (Rotation.from_rotvec(change[:, :3]) * self.rotation).as_matrix()
-        center, principal_point = (self.center + unit[:, None] * part for part in (change[:, 3:5], change[:, 7:]))
-        focal = unit * np.exp(change[:, 6])
-        distance = focal / (self.magnification * np.exp(change[:, 5]))
-        ray = unit_rays((center - principal_point) / focal[:, None])
-        matrix = np.tile(np.eye(3), (len(focal), 1, 1))
-        matrix[:, [0, 1], [0, 1]] = focal[:, None]
-        matrix[:, :2, 2] = principal_point
-        return dataclasses.replace(
-            CameraRig.uncalibrated(len(focal)),
-            matrix=matrix,
-            distortion=np.zeros((len(focal), 5)),
-            rotation=_rotation_to_ray(ray) @ looking,
-            translation=distance[:, None] * ray,
-        )
+def _persistence(fit: bundle.Bundle, fps: float) -> float:
+    """The errors' autocorrelation time in frames. A real detector misplaces a joint the same way for seconds."""
+    series = fit.residuals.reshape(len(fit.residuals), -1).clip(-3 * fit.noise, 3 * fit.noise)
+    lags = range(1, min(len(series), round(_PERSISTENCE_SECONDS * fps)))
+    return max(
+        1 + 2 * sum(np.vdot(series[lag:], series[:-lag]) for lag in lags) / max(np.vdot(series, series), 1e-12), 1
+    )
 
 
-def _placement(
-    shapes: Float[np.ndarray, "N V J 3"], keypoints: Float[np.ndarray, "N V J 3"]
-) -> tuple[Float[np.ndarray, "N V 2"], Float[np.ndarray, "N V"]]:
-    """The pixel of each shape's origin, and the magnification: pixels to a unit of length there."""
-    center, radius = center_and_radius(keypoints)
-    shape_center, shape_radius = center_and_radius(np.concatenate([shapes[..., :2], keypoints[..., 2:]], axis=-1))
-    magnification = np.divide(radius, shape_radius, out=np.ones_like(shape_radius), where=radius * shape_radius > 0)
-    return center - magnification[..., None] * shape_center, magnification
-
-
-def _lengths(points: Float[np.ndarray, "N J 3"], bones: Int[np.ndarray, "B 2"]) -> Float[np.ndarray, "N B"]:
-    return np.linalg.norm(points[:, bones[:, 0]] - points[:, bones[:, 1]], axis=-1)
-
-
-def _rotation_to_ray(rays: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3 3"]:
-    """The smallest rotation that takes the optical axis to each unit ray."""
-    quaternions = np.stack([-rays[..., 1], rays[..., 0], 0 * rays[..., 2], 1 + rays[..., 2]], axis=-1)
-    return Rotation.from_quat(quaternions.reshape(-1, 4)).as_matrix().reshape(*rays.shape, 3)
+def _turns(
+    rig: CameraRig, prior: CameraPrior, seen: Observations, rows: np.ndarray, frame: np.ndarray, fps: float
+) -> Float[np.ndarray, "N V 3 3"]:
+    """Each camera's turn is measured in these rows, and then smoothed over time and people."""
+    blocks = np.array_split(rows, len(rows) // _SWAY_BLOCK + 1)
+    turns = np.concatenate([bundle.adjust(rig, prior.fixed(), seen.select(block), steps=4).turns for block in blocks])
+    sums = np.zeros((np.ptp(frame) + 1, len(rig), 4))
+    np.add.at(
+        sums,
+        frame[rows] - frame.min(),
+        np.pad(turns, ((0, 0), (0, 0), (0, 1)), constant_values=1) * in_view(seen.keypoints[rows])[..., None],
+    )
+    # The wide kernel counts only where no turn was measured, and holds the nearest.
+    near, wide = (ndimage.gaussian_filter1d(sums, seconds * fps, axis=0) for seconds in (_SWAY_SECONDS, 1.0))
+    sums = (near + 1e-3 * wide)[frame - frame.min()]
+    smooth = sums[..., :3] / np.maximum(sums[..., 3:], 1e-9)
+    return Rotation.from_rotvec(-smooth.reshape(-1, 3)).as_matrix().reshape(*smooth.shape, 3)

@@ -24,6 +24,7 @@ _MOVING_OUTLIER_SCALES = (0.1,) * 2
 # Two tracks are one person if the error is as low as a detector's own, or low and also far lower than at wrong lags.
 _SAME_PERSON_ERROR = 0.036
 _SAME_PERSON_CONTRASTED_ERROR = 0.028
+_TRAVELLING_CONTRAST = 0.55
 _WRONG_LAG_QUANTILES = (0, 0.13, 0.29, 0.71, 0.87, 1)  # Uneven, so that a periodic motion cannot match them all.
 _CHANCE_GAIN = 1.2  # Over the root of the frames compared.
 _CANDIDATES = 6
@@ -38,6 +39,12 @@ class TimeOffset(NamedTuple):
     lag: float  # The second track's frame t + lag shows the first's frame t.
     error: float
     contrast: float  # The error over that at wrong lags: low for one moving person, near 1 for two people.
+    is_static: bool
+
+    @property
+    def travels(self) -> bool:
+        """Whether it is plainly one person, before cameras that move."""
+        return not self.is_static and self.contrast < _TRAVELLING_CONTRAST and self.same_person
 
     @property
     def same_person(self) -> bool:
@@ -72,7 +79,9 @@ def estimate_time_offset(first: Track, second: Track, *, search: bool = True) ->
     if search:
         lag = _refine(lambda lag, frames: error(kind, lag, frames), best[kind][1], first, second)
     wrong = [error(kind, int(lag)) for lag in np.quantile(lags, _WRONG_LAG_QUANTILES, method="nearest")]
-    return TimeOffset(lag, error("moving", round(lag)), best[kind][0] / max(float(np.median(wrong)), 1e-9))
+    return TimeOffset(
+        lag, error("moving", round(lag)), best[kind][0] / max(float(np.median(wrong)), 1e-9), kind == "static"
+    )
 
 
 def _refine(error: Callable[[int, np.ndarray], float], lag: int, first: Track, second: Track) -> float:

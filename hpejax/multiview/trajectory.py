@@ -1,7 +1,7 @@
 """One person's joints over time, under calibrated cameras.
 
-A sparse least-squares problem, reweighted for robustness: stay near the rays, keep the bones' lengths,
-accelerate little, and where all that leaves a joint free, keep the shape that the lifter gave.
+A least-squares problem, reweighted for robustness: stay near the rays, keep the bones' lengths, accelerate little, and
+where all that leaves a joint free, keep the shape that the lifter gave. It covers one camera as it does many.
 """
 
 import dataclasses
@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import cg
+from scipy import linalg, ndimage
+from scipy.sparse.linalg import LinearOperator, cg
 
 from hpejax.geometry.robust import reweighted
+from hpejax.multiview.bearings import Location, dot, length, unit
 from hpejax.multiview.triangulation import OUTLIER_SCALE, ray_equations, reprojection_errors, robust_precision
 from hpejax.skeletons import Skeleton
 from hpejax.structures import CameraRig
@@ -20,20 +21,30 @@ from hpejax.structures import CameraRig
 _WINDOW = 2000  # Frames solved at once.
 _MARGIN = 40  # Frames on each side that are solved only as context.
 _ROUNDS = 5
-_SHAPE_STD = 0.08  # Metres.
-_BONE_STD = 0.005
+_BONE_STD = 0.007  # Metres.
 _FIRST_ACCELERATION = 20.0  # m/s^2, as in a jump. It holds until the motion itself has been measured.
-_CALM_ACCELERATION = 1.5  # The allowance grows wherever a joint is seen to accelerate more.
+_CALM_ACCELERATION = 2.5  # The allowance grows wherever a joint is seen to accelerate more.
 _ACCELERATION_SECONDS = 0.05  # Over so long, a joint's acceleration is averaged for that.
 _SWAP_RATIO = 0.6  # Sides are exchanged if that leaves under this share of the error.
-_RADIUS_OF_90_PERCENT = 1.45  # Of a round 3D Gaussian, in multiples of its RMS radius.
+_CENTER_WEIGHT = 0.25  # The centre was found from the same detections, so it must not count in full.
+
+_RADIUS_OF_90_PERCENT = 1.55  # In multiples of the RMS radius: 1.45 for a round Gaussian, and 1.65 for a long one.
+_SHARED_ERROR = 0.034  # Metres. A detector's points are not joint centres, and all cameras agree on that error.
+_SURE_CENTER_VARIANCE = 0.03**2  # What `locate` leaves with cameras at right angles, which the rays account for.
 
 
 class Trajectory(NamedTuple):
-    """`uncertainty` follows from the rays and the detector's noise. It takes the cameras as exact."""
+    """`uncertainty` follows from the rays, the detector's noise and how well the person's distance is known."""
 
     points: Float[np.ndarray, "T J 3"]
     uncertainty: Float[np.ndarray, "T J"]
+
+
+class Prior(NamedTuple):
+    """Where the lifter has the person."""
+
+    shape: Float[np.ndarray, "T J 3"]
+    place: Location
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,74 +52,94 @@ class TrajectoryFit:
     """Fits the trajectories of the people whom one rig filmed.
 
     Attributes:
-        noise: the detector's usual error, in metres.
+        noise: the detector's usual error in each camera, in metres.
+        shape_std: how far each joint may be from the lifter's.
         fps: None if the rows are unrelated instants, whose bones may be anybody's.
     """
 
     rig: CameraRig
-    noise: float
+    noise: Float[np.ndarray, " V"]
     skeleton: Skeleton
+    shape_std: Float[np.ndarray, " J"]
     fps: float | None
 
     def __call__(
-        self, keypoints: Float[np.ndarray, "T V J 3"], start: Float[np.ndarray, "T J 3"], frame: Int[np.ndarray, " T"]
+        self,
+        keypoints: Float[np.ndarray, "T V J 3"],
+        prior: Prior,
+        frame: Int[np.ndarray, " T"],
+        time: Float[np.ndarray, " T"],
     ) -> Trajectory:
-        """Refines the poses in `start`, which are in the rig's world already."""
-        parts = []
-        for first in range(0, len(frame), _WINDOW):
-            rows = slice(max(first - _MARGIN, 0), first + _WINDOW + _MARGIN)
-            window = self._fit(keypoints[rows].astype(float), start[rows], frame[rows])
-            parts.append([array[first - rows.start :][:_WINDOW] for array in window])
-        return Trajectory(*map(np.concatenate, zip(*parts, strict=True)))
+        windows = [slice(max(first - _MARGIN, 0), first + _WINDOW + _MARGIN) for first in range(0, len(frame), _WINDOW)]
+        priors = [Prior(prior.shape[rows], prior.place.at(rows)) for rows in windows]
 
-    def _fit(self, keypoints: np.ndarray, start: np.ndarray, frame: np.ndarray) -> Trajectory:
-        points = start
+        def joined(parts: list[np.ndarray]) -> np.ndarray:
+            return np.concatenate([part[_MARGIN * bool(index) :][:_WINDOW] for index, part in enumerate(parts)])
 
-        def frame_by_frame(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            nonlocal points, keypoints
-            matrix, target = self._equations(keypoints, weights, points, start)
-            points = np.linalg.solve(matrix, target[..., None])[..., 0]
-            keypoints = self._unswapped(keypoints, points)
-            return matrix, reprojection_errors(self.rig, points, keypoints), (keypoints[..., 2] / self.noise) ** 2
-
-        scales = OUTLIER_SCALE * self.noise * np.array([4, 2, 1])
-        matrix, weights = reweighted(frame_by_frame, (keypoints[..., 2] / self.noise) ** 2, scales)
-        uncertainty = _RADIUS_OF_90_PERCENT * np.sqrt(np.trace(np.linalg.inv(matrix), axis1=-2, axis2=-1))
+        each = [self._each_frame(keypoints[rows], own) for rows, own in zip(windows, priors, strict=True)]
+        points, uncertainty = joined([part[0] for part in each]), joined([part[1] for part in each])
         if self.fps is None or len(frame) < 3:
             return Trajectory(points, uncertainty)
+        lengths = self._bone_lengths(points, keypoints)
+        smooth = [
+            self._over_time(keypoints[rows], own, points[rows], lengths, frame[rows], time[rows])
+            for rows, own in zip(windows, priors, strict=True)
+        ]
+        return Trajectory(joined(smooth), uncertainty)
 
+    @property
+    def _incidence(self) -> Float[np.ndarray, "B J"]:
         bones = np.array(self.skeleton.bones(), int).reshape(-1, 2)
-        lengths = np.median(np.linalg.norm(points[:, bones[:, 0]] - points[:, bones[:, 1]], axis=-1), axis=0)
-        for round_ in range(_ROUNDS):
-            matrix, target = self._equations(keypoints, weights, points, start)
-            system = sparse.bsr_array(
-                (matrix.reshape(-1, 3, 3), np.arange(target.size // 3), np.arange(target.size // 3 + 1))
-            )
-            stretch = _bone_rows(points, bones) / _BONE_STD
-            acceleration = _acceleration_rows(points, frame, self.fps, adapt=round_ > 0)
-            system = sparse.csr_array(system + stretch.T @ stretch + acceleration.T @ acceleration)
-            rhs = target.ravel() + stretch.T @ np.tile(lengths / _BONE_STD, len(points))
-            jacobi = sparse.diags_array(1 / system.diagonal())
-            step = cg(system, rhs - system @ points.ravel(), rtol=1e-3, maxiter=300, M=jacobi)[0]
-            points = points + step.reshape(points.shape)
-            keypoints = self._unswapped(keypoints, points)
-            weights = robust_precision(reprojection_errors(self.rig, points, keypoints), keypoints[..., 2], self.noise)
-        return Trajectory(points, uncertainty)
+        return np.eye(len(self.skeleton))[bones[:, 0]] - np.eye(len(self.skeleton))[bones[:, 1]]
 
-    def _equations(
-        self, keypoints: np.ndarray, weights: np.ndarray, points: np.ndarray, start: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each joint's rays, and the starting shape as a prior, once that is moved to where the person is now."""
-        matrix, target = ray_equations(self.rig, keypoints, weights)
-        shape = start + np.median(points - start, axis=1, keepdims=True)
-        return matrix + np.eye(3) / _SHAPE_STD**2, target + shape / _SHAPE_STD**2
+    def _bone_lengths(self, points: np.ndarray, keypoints: np.ndarray) -> Float[np.ndarray, " B"]:
+        """From the frames in which two cameras see both ends, if there are any."""
+        lengths = length(self._incidence @ points)
+        is_measured = (np.count_nonzero(keypoints[..., 2], axis=1) > 1) @ np.abs(self._incidence.T) == 2
+        return np.nanmedian(np.where(is_measured | ~is_measured.any(axis=0), lengths, np.nan), axis=0)
+
+    def _each_frame(self, keypoints: np.ndarray, prior: Prior) -> Trajectory:
+        points = prior.shape + prior.place.center[:, None]
+        precision = self.shape_std[:, None] ** -2.0
+        noise = self.noise[:, None]
+
+        def solve(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            nonlocal points, keypoints
+            matrix, target = ray_equations(self.rig, keypoints, weights)
+            matrix += precision[..., None] * np.eye(3)
+            expected = prior.shape + np.median(points - prior.shape, axis=1, keepdims=True)
+            points = np.linalg.solve(matrix, (target + precision * expected)[..., None])[..., 0]
+            keypoints = self._unswapped(keypoints, points)
+            return matrix, reprojection_errors(self.rig, points, keypoints) / noise, (keypoints[..., 2] / noise) ** 2
+
+        matrix, _ = reweighted(solve, (keypoints[..., 2] / noise) ** 2, OUTLIER_SCALE * np.array([4, 2, 1]))
+        variance = np.trace(np.linalg.inv(matrix), axis1=-2, axis2=-1) + _SHARED_ERROR**2
+        variance += (np.linalg.eigvalsh(prior.place.covariance)[:, -1:] - _SURE_CENTER_VARIANCE).clip(min=0)
+        return Trajectory(points, _RADIUS_OF_90_PERCENT * np.sqrt(variance))
+
+    def _over_time(
+        self,
+        keypoints: np.ndarray,
+        prior: Prior,
+        points: np.ndarray,
+        lengths: np.ndarray,
+        frame: np.ndarray,
+        time: np.ndarray,
+    ) -> Float[np.ndarray, "T J 3"]:
+        for round_ in range(_ROUNDS):
+            keypoints = self._unswapped(keypoints, points)
+            errors = reprojection_errors(self.rig, points, keypoints)
+            weights = robust_precision(errors, keypoints[..., 2], self.noise[:, None])
+            system = _System(*ray_equations(self.rig, keypoints, weights), self._incidence, self.shape_std, prior)
+            points = system.solve(points, lengths, _Acceleration.of(points, frame, time, adapt=round_ > 0))
+        return points
 
     def _unswapped(self, keypoints: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Exchanges left and right in the views where that fits the other views far better."""
         pixels = self.rig.project(points)
 
         def error(candidate: np.ndarray, joints: np.ndarray) -> np.ndarray:
-            errors = np.linalg.norm(candidate[..., joints, :2] - pixels[..., joints, :], axis=-1)
+            errors = length(candidate[..., joints, :2] - pixels[..., joints, :])
             return np.sum(errors * (candidate[..., joints, 2] > 0), axis=-1)
 
         for order in (self.skeleton.mirror, *self.skeleton.side_swaps()):
@@ -119,28 +150,82 @@ class TrajectoryFit:
         return keypoints
 
 
-def _bone_rows(points: Float[np.ndarray, "T J 3"], bones: Int[np.ndarray, "B 2"]) -> sparse.csr_array:
-    """A row for each frame and bone, which measures the bone along its present direction."""
-    direction = points[:, bones[:, 0]] - points[:, bones[:, 1]]
-    direction /= np.maximum(np.linalg.norm(direction, axis=-1, keepdims=True), 1e-9)
-    columns = np.arange(points.size).reshape(points.shape)[:, bones]
-    values = np.stack([direction, -direction], axis=2)
-    return sparse.csr_array(
-        (values.ravel(), columns.ravel(), np.arange(0, values.size + 1, 6)), (values.size // 6, points.size)
-    )
+class _Acceleration(NamedTuple):
+    """The factors of three successive frames that give a joint's acceleration, over what is allowed there."""
+
+    factors: Float[np.ndarray, "3 T-2 J 1"]
+
+    @classmethod
+    def of(cls, points: np.ndarray, frame: np.ndarray, time: np.ndarray, *, adapt: bool) -> "_Acceleration":
+        before, after = np.diff(time)[:-1], np.diff(time)[1:]
+        is_successive = (np.diff(frame)[:-1] == 1) & (np.diff(frame)[1:] == 1)
+        plain = cls(
+            (is_successive * 2 / np.array([before * (before + after), -before * after, after * (before + after)]))[
+                ..., None, None
+            ]
+        )
+        allowed = np.full((1, points.shape[1], 1), _FIRST_ACCELERATION**2)
+        if adapt:
+            squared = np.mean(plain(points) ** 2, axis=-1, keepdims=True)
+            allowed = ndimage.gaussian_filter1d(squared, max(_ACCELERATION_SECONDS / np.median(after), 1.0), axis=0)
+        return cls(plain.factors / np.sqrt(_CALM_ACCELERATION**2 + allowed))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self.factors[0] * points[:-2] + self.factors[1] * points[1:-1] + self.factors[2] * points[2:]
 
 
-def _acceleration_rows(
-    points: Float[np.ndarray, "T J 3"], frame: np.ndarray, fps: float, *, adapt: bool
-) -> sparse.csr_array:
-    """A row for each coordinate of three consecutive frames: its second difference, over what is allowed there."""
-    second = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(len(frame) - 2, len(frame)))
-    squared = np.sum(np.diff(points, 2, axis=0) ** 2, axis=-1, keepdims=True) / 3
-    local = (_FIRST_ACCELERATION / fps**2) ** 2
-    if adapt:
-        local = ndimage.gaussian_filter1d(squared, max(fps * _ACCELERATION_SECONDS, 1.0), axis=0)
-    consecutive = (np.diff(frame)[1:] == 1) & (np.diff(frame)[:-1] == 1)
-    weights = (
-        consecutive[:, None, None] / np.sqrt((_CALM_ACCELERATION / fps**2) ** 2 + local) * np.ones_like(points[2:])
-    )
-    return sparse.diags_array(weights.ravel()) @ sparse.kron(second, sparse.eye_array(points[0].size), format="csr")
+class _System(NamedTuple):
+    """The normal equations, for conjugate gradients. They are preconditioned by each joint's own, which are banded."""
+
+    rays: Float[np.ndarray, "T J 3 3"]
+    target: Float[np.ndarray, "T J 3"]
+    incidence: Float[np.ndarray, "B J"]
+    shape_std: Float[np.ndarray, " J"]
+    prior: Prior
+
+    def solve(self, points: np.ndarray, lengths: np.ndarray, acceleration: _Acceleration) -> np.ndarray:
+        frames, joints, _ = points.shape
+        direction = unit(self.incidence @ points) / _BONE_STD
+        precision = self.shape_std**-2.0
+        share = precision / precision.sum()
+        centering = np.diag(precision) - np.outer(precision, share)
+        center_precision = _CENTER_WEIGHT * np.linalg.inv(self.prior.place.covariance)
+
+        def on_shape(x: np.ndarray) -> np.ndarray:
+            return centering @ x + share[:, None] * ((share @ x)[:, None] @ center_precision)
+
+        def product(x: np.ndarray) -> np.ndarray:
+            x = x.reshape(points.shape)
+            result = np.einsum("tjab,tjb->tja", self.rays, x) + on_shape(x)
+            result += self.incidence.T @ (direction * dot(direction, self.incidence @ x)[..., None])
+            accelerations = acceleration(x)
+            for shift, factor in enumerate(acceleration.factors):
+                result[shift : frames - 2 + shift] += factor * accelerations
+            return result.ravel()
+
+        along = (direction[..., :, None] * direction[..., None, :]).reshape(frames, -1, 9)
+        blocks = (
+            self.rays
+            + precision[:, None, None] * np.eye(3)
+            + (np.abs(self.incidence.T) @ along).reshape(self.rays.shape)
+        )
+        bands = np.zeros((7, *points.shape))
+        for band in range(3):
+            bands[band, ..., : 3 - band] = np.diagonal(blocks, band, axis1=-2, axis2=-1)
+            for shift in range(3 - band):
+                bands[3 * band, shift : frames - 2 + shift] += (
+                    acceleration.factors[shift] * acceleration.factors[shift + band]
+                )
+        factor = linalg.cholesky_banded(bands.swapaxes(1, 2).reshape(7, -1), lower=True)
+
+        def precondition(x: np.ndarray) -> np.ndarray:
+            solved = linalg.cho_solve_banded(
+                (factor, True), x.reshape(points.shape).swapaxes(0, 1).ravel(), check_finite=False
+            )
+            return solved.reshape(joints, frames, 3).swapaxes(0, 1).ravel()
+
+        target = self.target + on_shape(self.prior.shape + self.prior.place.center[:, None])
+        target += self.incidence.T @ (direction * lengths[:, None] / _BONE_STD)
+        system, inverse = (LinearOperator((points.size,) * 2, apply, dtype=float) for apply in (product, precondition))
+        step = cg(system, target.ravel() - product(points), rtol=1e-3, maxiter=60, M=inverse)[0]
+        return points + step.reshape(points.shape)

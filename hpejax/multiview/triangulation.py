@@ -9,6 +9,8 @@ from hpejax.structures.camera import NEAR_PLANE
 
 OUTLIER_SCALE = 2.5  # The Cauchy scale, in multiples of the detector's median error.
 
+_MIN_NOISE = 0.002  # Metres. It keeps exact keypoints from outweighing every prior.
+_TYPICAL_NOISE = 0.025
 _RIDGE = 1e-3  # Keeps a point that has under two rays finite.
 
 
@@ -42,6 +44,23 @@ def reprojection_errors(
     return pixels * np.maximum(depth, NEAR_PLANE) / rig.focal[:, :1]
 
 
-def robust_precision(errors: np.ndarray, confidence: np.ndarray, noise: float) -> np.ndarray:
+def robust_precision(errors: np.ndarray, confidence: np.ndarray, noise: float | np.ndarray) -> np.ndarray:
     """The weight of each observation, for errors with heavy tails whose median is `noise`."""
     return (confidence / noise) ** 2 * cauchy_weights(errors, OUTLIER_SCALE * noise)
+
+
+def unfitted_errors(
+    errors: Float[np.ndarray, "N V J"], confidence: Float[np.ndarray, "N V J"]
+) -> Float[np.ndarray, "N V J"]:
+    """The detector's errors, of which triangulation hides three coordinates in 2 V. NaN for under two views."""
+    coordinates = 2 * np.count_nonzero(confidence, axis=1, keepdims=True)
+    return np.where(
+        (confidence > 0) & (coordinates > 2), errors * np.sqrt(coordinates / np.abs(coordinates - 3)), np.nan
+    )
+
+
+def detector_noise(errors: Float[np.ndarray, "N V J"], confidence: Float[np.ndarray, "N V J"]) -> float:
+    """The detector's median error, from reprojection errors."""
+    unfitted = unfitted_errors(errors, confidence)
+    known = unfitted[np.isfinite(unfitted)]
+    return max(float(np.median(known)), _MIN_NOISE) if len(known) else _TYPICAL_NOISE

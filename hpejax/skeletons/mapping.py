@@ -8,10 +8,14 @@ from hpejax.skeletons.anatomy import STAND_INS
 from hpejax.skeletons.skeleton import Skeleton
 
 
+def has_shared_joints(found: Skeleton, model: Skeleton) -> bool:
+    return 2 * len(set(found.joints) & set(model.joints)) >= len(model)
+
+
 def require_shared_joints(found: Skeleton, model: Skeleton, source: object) -> None:
     """Refuses a file, named by `source`, that has under half of a model's joints."""
     require(
-        2 * len(set(found.joints) & set(model.joints)) >= len(model),
+        has_shared_joints(found, model),
         f"{source}: it has under half of the model's joints ({', '.join(model.joints)}). "
         "Check its skeleton, or train a model on these joints.",
     )

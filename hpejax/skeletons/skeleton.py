@@ -158,3 +158,12 @@ class Skeleton:
                         parents[other] = joint
                         frontier.append(other)
         return tuple(parents[joint] for joint in range(len(self)))
+
+    def stand_ins(self, count: int) -> list[int]:
+        """Each joint itself if it is among the first so many, or else its nearest ancestor that is."""
+        parents = self.parents()
+
+        def nearest(joint: int) -> int:
+            return max(joint, 0) if joint < count else nearest(parents[joint])
+
+        return list(map(nearest, range(len(self))))

@@ -1,6 +1,7 @@
 """Cameras, in OpenCV's conventions: x right, y down, z forward, and pixel centres at integers."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,9 @@ _IDENTITY = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 _ORIGIN = (0.0, 0.0, 0.0)
 _NO_DISTORTION = (0.0,) * 5
 _UNDISTORTION_STEPS = 20
+_UNDISTORTION_TOLERANCE = 1e-6  # In focal lengths.
+_MIN_RADIAL_FACTOR = 0.4  # A polynomial lens folds over beyond its image, where no ray would be found.
+_ARRAYS = ("matrix", "distortion", "rotation", "translation", "size", "time_offset")
 
 
 def project(points: Any, focal: Any, center: Any, *, distortion: Any = None, near: float | None = NEAR_PLANE) -> Any:
@@ -31,11 +35,12 @@ def project(points: Any, focal: Any, center: Any, *, distortion: Any = None, nea
 
 def _distortion_terms(ideal: Any, distortion: Any) -> tuple[Any, Any]:
     """The radial factor and the tangential shift, at points of the plane z = 1."""
-    squared = (ideal**2).sum(axis=-1, keepdims=True)
+    x, y = ideal[..., :1], ideal[..., 1:]
+    squared = x * x + y * y
     k1, k2, k3 = (distortion[..., index, None] for index in (0, 1, 4))
     skew = distortion[..., 3:1:-1]
     radial = 1 + squared * (k1 + squared * (k2 + squared * k3))
-    return radial, 2 * ideal * (skew * ideal).sum(axis=-1, keepdims=True) + squared * skew
+    return radial, 2 * ideal * (skew[..., :1] * x + skew[..., 1:] * y) + squared * skew
 
 
 class Camera(NamedTuple):
@@ -124,6 +129,15 @@ class CameraRig:
         arrays: dict[str, Any] = {key: np.array([getattr(camera, key) for camera in cameras], float) for key in keys}
         return dataclasses.replace(cls.uncalibrated(len(cameras)), **arrays)
 
+    @classmethod
+    def concatenate(cls, rigs: Sequence[Self]) -> Self:
+        arrays = {key: np.concatenate([getattr(rig, key) for rig in rigs]) for key in _ARRAYS}
+        return cls(**arrays, names=tuple(name for rig in rigs for name in rig.names))
+
+    def select(self, views: Sequence[int] | np.ndarray) -> Self:
+        arrays = {key: getattr(self, key)[list(views)] for key in _ARRAYS}
+        return type(self)(**arrays, names=tuple(self.names[view] for view in views))
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -169,7 +183,9 @@ class CameraRig:
         ideal = distorted = (pixels - self.center[:, None]) / self.focal[:, None]
         for _ in range(_UNDISTORTION_STEPS if self.distortion.any() else 0):
             radial, tangential = _distortion_terms(ideal, self.distortion[:, None])
-            ideal = (distorted - tangential) / radial
+            previous, ideal = ideal, (distorted - tangential) / np.maximum(radial, _MIN_RADIAL_FACTOR)
+            if not (np.abs(ideal - previous) > _UNDISTORTION_TOLERANCE).any():
+                break
         return unit_rays(ideal) @ self.rotation
 
     def in_world(self, scale: float, rotation: Float[np.ndarray, "3 3"], shift: Float[np.ndarray, "3"]) -> Self:
@@ -180,7 +196,7 @@ class CameraRig:
     def spread_over(self, views: np.ndarray, count: int) -> Self:
         """These cameras as the given `views` among `count`, of which the others are not calibrated."""
         whole = self.uncalibrated(count)
-        for key in ("matrix", "distortion", "rotation", "translation", "size"):
+        for key in _ARRAYS:
             getattr(whole, key)[views] = getattr(self, key)
         return whole
 

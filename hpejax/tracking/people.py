@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -17,6 +17,7 @@ _MAX_GAP = 12  # Frames.
 _MAX_ABSENCE = 120  # Frames after which a person's last place says nothing.
 _MAX_SIZE_RATIO = 1.6
 _MAX_PEOPLE = 8
+_WEIGHT_IN_ONE_CAMERA = 0.05  # Whoever is large in just one of several cameras is a bystander.
 _COST_PER_MISSED_FRAME = 0.02  # Among equals, the track that was seen last goes on.
 
 
@@ -40,7 +41,8 @@ def center_and_radius(keypoints: Float[np.ndarray, "*batch J 3"]) -> tuple[np.nd
 
 def by_prominence(poses: Poses) -> list[Int[np.ndarray, " T"]]:
     """Each person's rows in order of frame. Whoever is largest and surest for longest comes first."""
-    weight = _prominence(poses.keypoints).sum(axis=1)
+    is_alone = in_view(poses.keypoints).sum(axis=1) < min(2, poses.views)
+    weight = _prominence(poses.keypoints).sum(axis=1) * np.where(is_alone, _WEIGHT_IN_ONE_CAMERA, 1)
     return sorted(poses.groups("person"), key=lambda rows: -weight[rows].sum())
 
 
@@ -48,12 +50,17 @@ def _prominence(keypoints: Float[np.ndarray, "*batch J 3"]) -> Float[np.ndarray,
     return center_and_radius(keypoints)[1] * keypoints[..., 2].mean(axis=-1)
 
 
+def find_tracklets(detections: Detections) -> list[tuple[Int[np.ndarray, " K"], Float[np.ndarray, "K J 3"]]]:
+    """Runs of detections that follow from one another, the most prominent first, each with its frames' indices."""
+    scene = _Scene.of(detections)
+    weight = _prominence(scene.keypoints)
+    runs = sorted(scene.tracklets(), key=lambda rows: -weight[rows].sum())
+    return [(scene.time[rows], scene.keypoints[rows]) for rows in runs]
+
+
 def find_people(detections: Detections) -> list[Person]:
     """The people in a camera's view, the most prominent first."""
-    radius = center_and_radius(detections.keypoints)[1]
-    keep = radius > 0
-    time = np.searchsorted(detections.frames, detections.frame[keep])
-    scene = _Scene(detections.keypoints[keep], time, radius[keep])
+    scene = _Scene.of(detections)
     weight = _prominence(scene.keypoints)
     if detections.layout == "video":
         groups = scene.join(sorted(scene.tracklets(), key=lambda rows: -weight[rows].sum()), len(detections.frames))
@@ -62,7 +69,7 @@ def find_people(detections: Detections) -> list[Person]:
     people = []
     for rows in groups:
         keypoints = np.zeros((len(detections.frames), *scene.keypoints.shape[1:]), np.float32)
-        keypoints[time[rows]] = scene.keypoints[rows]
+        keypoints[scene.time[rows]] = scene.keypoints[rows]
         people.append(Person(keypoints, float(weight[rows].sum())))
     return sorted(people, key=lambda person: -person.prominence)
 
@@ -72,6 +79,12 @@ class _Scene:
     keypoints: Float[np.ndarray, "M J 3"]
     time: Int[np.ndarray, " M"]
     radius: Float[np.ndarray, " M"]
+
+    @classmethod
+    def of(cls, detections: Detections) -> Self:
+        radius = center_and_radius(detections.keypoints)[1]
+        keep = radius > 0
+        return cls(detections.keypoints[keep], np.searchsorted(detections.frames, detections.frame[keep]), radius[keep])
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The mean distance between the joints that two detections share; huge if they share none."""

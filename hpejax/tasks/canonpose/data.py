@@ -16,6 +16,7 @@ from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.skeletons import Skeleton
 from hpejax.structures import Poses
 from hpejax.tasks.canonpose import labelled
+from hpejax.tasks.canonpose.single_view import shipped_lifter
 
 _log = logging.getLogger(__name__)
 
@@ -23,8 +24,10 @@ _TRAIN_SEED = 0
 _EVAL_SEED = 1
 
 
-def _read(path: str, config: ConfigDict) -> Poses:
-    return takes.read_takes(path, takes.ReadOptions(config.skeleton, config.image_size, config.fps, config.sync))
+def _read(path: str, config: ConfigDict) -> takes.Takes:
+    return takes.read_takes(
+        path, takes.ReadOptions(config.skeleton, config.image_size, config.fps, config.sync, lifter=shipped_lifter)
+    )
 
 
 def _is_labelled(path: str) -> bool:
@@ -62,14 +65,15 @@ def of_subjects(subject: np.ndarray | None, config: ConfigDict) -> Bool[np.ndarr
     return chosen
 
 
-def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
+def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> takes.Takes:
     """The instants seen by two cameras or more, without 3D ground truth; with `skeleton`'s joints if one is given."""
     source = config.train or "the synthetic data"
+    digest = ""
     if _is_labelled(config.train):
         poses = labelled.read(config.train, _inputs(config), "train", config.subjects)
         skeleton = skeleton or labelled.paper_joints(poses)
     elif config.train:
-        poses = _read(config.train, config)
+        poses, digest = _read(config.train, config)
         if not (config.eval or config.morph):  # Otherwise it may be meant for those.
             require_skeleton_used(config.skeleton, [poses.skeleton], config.train)
     else:
@@ -96,7 +100,7 @@ def training_poses(config: ConfigDict, skeleton: Skeleton | None) -> Poses:
         "static" if poses.static.all() else cameras,
         "" if usable.all() else f" Left out: {np.sum(~usable)} instants with under two views.",
     )
-    return poses.select(usable)
+    return takes.Takes(poses.select(usable), digest)
 
 
 def evaluation_poses(config: ConfigDict, skeleton: Skeleton) -> Poses | None:
@@ -106,7 +110,7 @@ def evaluation_poses(config: ConfigDict, skeleton: Skeleton) -> Poses | None:
         poses = labelled.read(path, _inputs(config), "test", config.eval_subjects, config.eval_stride)
         return for_model(poses, skeleton, path)
     if config.eval:
-        return for_model(_read(config.eval, config), skeleton, config.eval)
+        return for_model(_read(config.eval, config).poses, skeleton, config.eval)
     if config.train:
         return None
     poses = datasets.synthetic_views(max(config.synthetic_clips // 10, 6), seed=_EVAL_SEED)
@@ -118,6 +122,6 @@ def morphing_poses(config: ConfigDict, skeleton: Skeleton) -> Poses:
     if not config.morph:
         poses = labelled.read(config.train, _inputs(config), "train", config.morph_subjects)
         return for_model(poses, skeleton, config.train)
-    poses = _read(config.morph, config)
+    poses = _read(config.morph, config).poses
     require(poses.true_keypoints is not None, f"{config.morph}: morphing needs `true_keypoints` beside `keypoints`.")
     return for_model(poses, skeleton, config.morph)

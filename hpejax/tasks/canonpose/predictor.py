@@ -5,12 +5,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float
 
-from hpejax import multiview, ops
+from hpejax import multiview
 from hpejax.datasets import takes
 from hpejax.datasets.pose_sets import EXPECTED, pose_set_in
 from hpejax.errors import require
@@ -21,7 +20,6 @@ from hpejax.multiview import reconstruction
 from hpejax.options import frame_rates
 from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature
-from hpejax.runtime import devices
 from hpejax.runtime.files import PathLike
 from hpejax.store import Model
 from hpejax.structures import Poses
@@ -29,11 +27,10 @@ from hpejax.tasks.canonpose import labelled, outputs, scoring
 from hpejax.tasks.canonpose.data import for_model
 from hpejax.tasks.canonpose.networks import Networks
 from hpejax.tasks.canonpose.result import LiftedPoses
+from hpejax.tasks.canonpose.single_view import ViewLifting
 from hpejax.tasks.canonpose.spec import CanonPoseSpec
 
 _log = logging.getLogger(__name__)
-
-_BATCH_ROWS = 1024
 
 
 class LiftingPredictor(Predictor):
@@ -49,38 +46,18 @@ class LiftingPredictor(Predictor):
         networks = Networks.from_spec(model.spec)
         super().__init__(model, networks.lifter, "lifter", networks.init)
         self.skeleton = networks.skeleton
-        self._inverse_distance = jax.jit(networks.inverse_distance)
-
-        @jax.jit
-        def run(variables: PyTree, keypoints: Array) -> tuple[Array, Lifted]:
-            keypoints = networks.morph(variables, keypoints)
-            lifted = networks.lift(variables, keypoints)
-            seen = jnp.any(keypoints[..., 2] > 0, axis=-1)[..., None, None]
-            pose = ops.center_points(lifted.pose, root=networks.skeleton.root)
-            return keypoints, lifted._replace(
-                pose=jnp.where(seen, pose, jnp.nan), rotation=jnp.where(seen, lifted.rotation, jnp.nan)
-            )
-
-        self._run = run
+        self._lifting = ViewLifting(networks)
 
     def __call__(self, keypoints: Float[Array, "*batch J 3"]) -> Lifted:
         """Lifts each view alone, as a pure function: root-centred, in body radii, and NaN for an empty view."""
-        return self._run(self._on_devices(), jnp.asarray(keypoints, jnp.float32))[1]
+        return self._lifting.run(self._on_devices(), jnp.asarray(keypoints, jnp.float32))[1]
 
     def signature(self) -> Signature:
         return Signature(self, {"keypoints": (len(self.skeleton), 3)})
 
     def for_multiview(self) -> multiview.SingleViewLifter:
         """The network as `multiview.reconstruct` takes it."""
-
-        def run(keypoints: Array) -> tuple[Array, Array, Array]:
-            morphed, lifted = self._run(self._on_devices(), keypoints)
-            return morphed, lifted.pose, lifted.rotation
-
-        def lift(keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            return devices.map_rows(run, keypoints, per_device=_BATCH_ROWS)
-
-        return multiview.SingleViewLifter(self.skeleton, lift, float(self._inverse_distance(self._on_devices())))
+        return self._lifting.for_multiview(self._on_devices())
 
     def lift(
         self,
@@ -99,8 +76,14 @@ class LiftingPredictor(Predictor):
             fuse: make one pose of all the views. Otherwise each is lifted alone.
         """
         reconstruction.require_height(height)
-        take = takes.open_take(inputs, skeleton=skeleton, image_size=image_size, fps=frame_rates(fps), sync=sync)
-        found = multiview.reconstruct(take.poses, self.for_multiview(), fuse=fuse, height=height, name=take.name)
+        lifter = self.for_multiview()
+        take = takes.open_take(
+            inputs, skeleton=skeleton, image_size=image_size, fps=frame_rates(fps), sync=sync, lifter=lifter
+        )
+        take = take.of_main_person()
+        found = multiview.reconstruct(
+            take.poses, lifter, fuse=fuse, height=height, name=take.name, cameras=take.cameras, survey=take.survey
+        )
         return LiftedPoses(found, take)
 
     def _predict(self, inputs: Sequence[str], output: str, *, angles: bool = False, **options: Any) -> None:
@@ -142,7 +125,7 @@ class LiftingPredictor(Predictor):
                 f"{path}: `detections=`, `true_2d=`, `subjects=` and `stride=` are for data sets, and this is none. "
                 + EXPECTED,
             )
-            poses = takes.read_takes(path, takes.ReadOptions(skeleton))
+            poses = takes.read_takes(path, takes.ReadOptions(skeleton)).poses
             require_skeleton_used(skeleton, [poses.skeleton], path)
         require(poses.joints_3d is not None, f"{path}: it has no `joints_3d` to score against. Use predict for it.")
         return self.score(poses, fuse=fuse, name=path)

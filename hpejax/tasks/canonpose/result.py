@@ -80,7 +80,8 @@ class LiftedPoses:
     def to_motion(self) -> motion.CapturedMotion:
         """As a scene in metres, from its first frame to its last."""
         frames = self.source.frame_numbers()
-        take = self.take._replace(first_frame=int(frames.min()), last_frame=int(frames.max()))
+        is_covered = (self.take.frames >= frames.min()) & (self.take.frames <= frames.max())
+        take = self.take._replace(frames=self.take.frames[is_covered], time=self.take.time[is_covered])
         return motion.from_reconstruction(self.reconstruction, take)
 
     def trajectories(self) -> Float[np.ndarray, "N K J 3"]:

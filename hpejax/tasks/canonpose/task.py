@@ -36,7 +36,7 @@ class CanonPoseTask:
         self._start = start
         if start:
             _log.info("Fine-tuning %s: its network and joints replace `config.model`.", config.init_from)
-        self._train = data.training_poses(config.data, start.spec.skeleton if start else None)
+        self._train, digest = data.training_poses(config.data, start.spec.skeleton if start else None)
         skeleton = self._train.skeleton
         self._eval = data.evaluation_poses(config.data, skeleton)
         morphs = data.morphs(config.data)
@@ -49,10 +49,11 @@ class CanonPoseTask:
         self._refilming = RefilmingLoss(self._networks, **settings)
         self.schedule = _schedule(config, len(self._train), len(self._pairs or ()))
         self._optimizers = {name: make_optimizer(config.optimizer, steps) for name, steps in self.schedule.items()}
+        detections = np.array(digest) if digest else (self._train.keypoints, self._rigs())
         self.fingerprint = datasets.fingerprint(
             [
                 # Synthetic data is made anew on each launch, with rounding that depends on the device.
-                (self._train.keypoints, self._rigs()) if config.data.train else None,
+                detections if config.data.train else None,
                 self._pairs and self._pairs.arrays,
                 np.array(repr(skeleton)),
                 start and start.variables,

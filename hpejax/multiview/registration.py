@@ -1,0 +1,153 @@
+"""Builds a scene camera by camera. Each is synchronised, placed and judged against all the people found so far."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpejax.multiview import synchronization
+from hpejax.multiview.association import associate, by_person
+from hpejax.multiview.lag_search import PERIOD, candidate_lags
+from hpejax.multiview.placement import Fit, Trial, readjusted
+from hpejax.multiview.views import EXCHANGED, MIRRORED, View, rig_of, with_rig
+
+_log = logging.getLogger(__name__)
+
+_CANDIDATE_SHARE = 0.6  # A lag is tried if it has this share of the best one's evidence.
+# Margins, in the unit of `Fit.score`, by which the ordinary explanation may fit worse and still be taken.
+_MARGIN_OF_NO_LAG = 0.03
+_MARGIN_OF_NO_LAG_IN_A_SECOND = 0.12
+_MARGIN_OF_NO_FLIP = 0.1
+_MARGIN_OF_STANDING_STILL = 0.5
+# Evidence is `Fit.score` plus the contrast with wrong lags. Real pairs of cameras on one take mostly have 1.4 to 3. The
+# best that a search finds between different takes has up to 1.1.
+_MIN_EVIDENCE = 1.2
+_MIN_CHECKED_EVIDENCE = 0.8  # Against several cameras, a calibration or a stated clock, chance finds less.
+_DOUBTFUL_MARGIN = 0.25
+_MIN_CONTRAST = 0.08
+_FOLLOWING_ROUNDS = 6
+
+
+def register(views: Sequence[View], *, sync: bool = True) -> tuple[list[View], float]:
+    """The largest group of cameras that agree, in one world and on one clock. It may be a single camera.
+    With them comes the mean `Fit.affinity` at which they were added.
+
+    The cameras are taken in the order of how much they see, so the order in which they are given does not matter.
+    """
+    remaining = sorted(views, key=lambda view: -view.period * view.keypoints[..., 2].sum(axis=2).max(axis=1).sum())
+    best: list[View] = []
+    score = 0.0
+    while len(remaining) > max(len(best), 1):
+        group, affinities = _grow(remaining[0], remaining[1:], sync)
+        if len(group) > len(best):
+            best, score = group, sum(affinities) / max(len(affinities), 1)
+        remaining = [view for view in remaining if view.number not in {member.number for member in group}]
+    return best, score
+
+
+def _grow(seed: View, others: Sequence[View], sync: bool) -> tuple[list[View], list[float]]:
+    group = [seed]
+    affinities = []
+    scene = _scene(group)
+    queue = [(view, 0) for view in others]
+    for view, tried_with in queue:  # One that fails is tried again, if the scene has grown since.
+        if tried_with == len(group):
+            continue
+        fit = _join(scene, view, sync)
+        if fit is None:
+            queue.append((view, len(group)))
+            continue
+        group = [*with_rig(group, rig_of(fit.views[:-1])), fit.views[-1]]
+        affinities.append(fit.affinity)
+        scene = readjusted(_scene(group))
+        group = with_rig(group, rig_of(scene))
+    if sync and len(group) > 2:  # The first to be added were timed against few.
+        own_time = {view.number: view.time for view in others}
+        for index, view in enumerate(group[1:-1], 1):
+            if not np.array_equal(view.time, own_time[view.number]):
+                group[index] = synchronization.nudged(scene[:index] + scene[index + 1 :], view)
+    return group, affinities
+
+
+def _scene(views: Sequence[View]) -> list[View]:
+    return by_person(views, associate(views, min(PERIOD, max(view.seconds_in_view for view in views) / 10)))
+
+
+def _join(scene: Sequence[View], view: View, sync: bool) -> Fit | None:
+    least = _MIN_EVIDENCE if len(scene) == 1 and sync and not view.is_placed else _MIN_CHECKED_EVIDENCE
+    fit = _best_fit(scene, view, sync)
+    contrast = synchronization.contrast(fit.views[:-1], fit.views[-1])
+    if not view.is_placed:
+        as_hand_held = Trial(fit.views[:-1], _hand_held(fit.views[-1])).measured()
+        if fit.score + contrast < least or as_hand_held.score > fit.score + _MARGIN_OF_STANDING_STILL:
+            swaying = _best_fit(scene, _hand_held(view), sync)
+            if swaying.score > fit.score + _MARGIN_OF_STANDING_STILL:
+                fit = swaying
+                contrast = synchronization.contrast(fit.views[:-1], fit.views[-1])
+    *others, joined = fit.views
+    evidence = (fit.score if sync else fit.affinity) + contrast
+    _log.debug("%s: affinity %.2f over %.1f s, contrast %.2f.", view.name, fit.affinity, fit.overlap, contrast)
+    if evidence < least:
+        return None
+    doubt = ""
+    if evidence < least + _DOUBTFUL_MARGIN:
+        doubt = "it agrees only loosely with the rest. Check that it shows this take, and its `fps=` and `image_size=`."
+    elif sync and contrast < _MIN_CONTRAST:
+        doubt = "the people move too little to synchronise it, so its time offset is a guess."
+    return fit._replace(views=[*others, dataclasses.replace(joined, doubt=doubt)])
+
+
+def _hand_held(view: View) -> View:
+    return dataclasses.replace(view, prior=view.prior._replace(sways=np.ones(1, bool)))
+
+
+def _best_fit(scene: Sequence[View], view: View, sync: bool) -> Fit:
+    variants = [view]
+    if view.skeleton.mirror_pairs:
+        variants += [view.flipped(EXCHANGED)] if view.is_placed else [view.flipped(MIRRORED), view.flipped(EXCHANGED)]
+    search = (lambda scene, view: synchronization.scan(scene, view, 2)) if view.is_placed else candidate_lags
+    lags = [search(scene, variant) if sync else [] for variant in variants]
+    enough = (
+        -np.inf if view.is_placed else _CANDIDATE_SHARE * max((lag.score for found in lags for lag in found), default=0)
+    )
+
+    def merit(fit: Fit) -> float:
+        tried = fit.views[-1]
+        margin = _MARGIN_OF_NO_LAG + _MARGIN_OF_NO_LAG_IN_A_SECOND / np.sqrt(max(fit.overlap, 0.1))
+        return (
+            fit.score + margin * np.array_equal(tried.time, view.time) - _MARGIN_OF_NO_FLIP * (tried.flip != view.flip)
+        )
+
+    def polished(fit: Fit) -> Fit:
+        *others, tried = fit.views
+        return Trial(others, synchronization.nudged(others, tried)).refined()
+
+    def at_no_lag(variant: View) -> Fit:
+        *others, placed = Trial(scene, variant).placed().views
+        return Trial(others, placed).refined()
+
+    if not sync:
+        return max(map(at_no_lag, variants), key=merit)
+    unshifted = at_no_lag(view)
+    fits = [unshifted]
+    for variant, found in zip(variants, lags, strict=True):
+        for seconds in (view.period * round(lag.seconds / view.period) for lag in found if lag.score >= enough):
+            is_tried = variant is view and abs(seconds) < PERIOD / 2
+            fits.append(polished(unshifted if is_tried else Trial(scene, variant.delayed(seconds)).placed()))
+    best = max(fits, key=merit)
+    *others, tried = best.views
+    if len(fits) > 2 and not view.is_placed:
+        # A motion that repeats gives the right place at a wrong lag. From that place, every lag can be judged.
+        for lag in synchronization.scan(others, tried, 2):
+            if abs(lag.seconds) > PERIOD:
+                fits.append(polished(best._replace(views=[*others, tried.delayed(lag.seconds)])))
+    if best is not unshifted:
+        fits += [polished(best), Trial(others, dataclasses.replace(tried, time=view.time)).refined()]
+    best = max(fits, key=merit)
+    for _ in range(_FOLLOWING_ROUNDS):
+        *others, tried = best.views
+        if (better := synchronization.followed(others, tried)) is None:
+            break
+        best = Trial(others, better).refined()
+    return best
