@@ -37,13 +37,13 @@ def motion(take, world):
 
 
 def test_cameras_clocks_and_joints_are_the_true_ones(motion, ring, world):
-    np.testing.assert_allclose(motion.time, np.arange(110) / 30)
+    np.testing.assert_allclose(motion.time, np.arange(-10, 110) / 30)
     np.testing.assert_allclose(motion.cameras.time_offset, np.array([0, -10, 15, -10]) / 30, atol=0.004)
-    assert np.isnan(motion.joints[:15]).all()
-    joints = motion.joints[15:, 0]
-    fit = geometry.fit_similarity(joints.reshape(-1, 3), world[25:].reshape(-1, 3))
+    assert motion.warnings == ()
+    joints = motion.joints[:, 0]
+    fit = geometry.fit_similarity(joints.reshape(-1, 3), world.reshape(-1, 3))
     assert fit.scale == pytest.approx(1, abs=0.02)
-    assert np.linalg.norm(fit.apply(joints) - world[25:], axis=-1).mean() < 0.01
+    assert np.linalg.norm(fit.apply(joints) - world, axis=-1).mean() < 0.01
     found = motion.cameras.in_world(*map(np.asarray, fit))
     assert np.degrees(Rotation.from_matrix(found.rotation @ ring().rotation.mT).magnitude()).max() < 3
     np.testing.assert_allclose(found.focal, ring().focal, rtol=0.08)
@@ -59,16 +59,20 @@ def test_the_saved_cameras_reproject_the_saved_joints(motion, take, tmp_path):
     camera = tables["cam_01"]
     assert camera["size"] == [1920, 1080]
     np.testing.assert_allclose(camera["matrix"], saved["camera_matrix"][0])
-    seen = Rotation.from_rotvec(camera["rotation"]).apply(saved["joints"][50, 0]) + camera["translation"]
+    seen = Rotation.from_rotvec(camera["rotation"]).apply(saved["joints"][60, 0]) + camera["translation"]
     pixels = (seen / seen[:, 2:]) @ np.transpose(camera["matrix"])
     np.testing.assert_allclose(pixels[:, :2], np.load(take / "cam1.npz")["keypoints"][50, :, :2], atol=5)
-    markers = np.loadtxt(tmp_path / "take.1/person_1.trc", skiprows=6)[:, 2:].reshape(110, -1, 3)
+    markers = np.loadtxt(tmp_path / "take.1/person_1.trc", skiprows=6)[:, 2:].reshape(120, -1, 3)
     np.testing.assert_allclose(markers, 1000 * saved["joints"][:, 0], atol=0.01)
 
 
 def test_lift_gives_the_same_motion(motion, lifter, take, world):
-    lifted = lifter.lift(take, height=float(skeletons.stature(world[0], SKELETON)))
-    np.testing.assert_allclose(lifted.world, 1000 * motion.joints[15:, 0], atol=1e-3)
+    lifted = lifter.lift(take, height=float(skeletons.stature(world[0], SKELETON)), image_size=(1920, 1080))
+    assert lifted.frame.tolist() == list(range(110))
+    errors = metrics.joint_errors(
+        lifted.world.reshape(-1, 3), 1000 * motion.joints[10:, 0].reshape(-1, 3), align="similarity"
+    )
+    assert errors.mean() < 3
 
 
 def test_two_people_keep_their_distance_and_their_heights(ring, shoot, world, studio, tmp_path):

@@ -184,7 +184,9 @@ class _Problem:
         shape = self.in_cameras._replace(shape=self.in_cameras.shape @ self.rig.rotation).mean_shape()
         precision = self.seen.shape_std**-2.0
         centering = np.diag(precision) - np.outer(precision, precision) / precision.sum()
-        sizes = np.divide(*(np.sqrt(np.sum(x * (centering @ x), axis=(1, 2))) + 1e-9 for x in (self.points, shape)))
+        sizes = np.divide(
+            *(np.sqrt(np.abs(np.sum(x * (centering @ x), axis=(1, 2)))) + 1e-9 for x in (self.points, shape))
+        )
         size = np.array([np.median(sizes[self.person == person]) for person in range(self.person.max() + 1)])
         gradient = centering @ (size[self.person, None, None] * shape - self.points)
         # The ridge keeps a pose that only one camera sees from sliding along its ray.

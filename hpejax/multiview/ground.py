@@ -1,7 +1,7 @@
 """Finds the vertical and the floor.
 
 Cameras are set up with a level horizon, a standing body is above its feet, and footprints lie in a plane. Any of these
-may be missing or false, so the vertical is the direction that the most of them agree with.
+may be missing or false, so the vertical is what the most agree with.
 """
 
 from collections.abc import Sequence
@@ -28,14 +28,17 @@ _FLOOR_QUANTILE = 0.35  # Under the median, as a loaded foot may have its heel r
 _LOWEST_PERCENTILE = 5  # Without feet, the lowest joint is under the floor in so many percent of the frames.
 _JOINT_DEPTH = 0.05  # Of the lowest joint of somebody who lies, above the floor.
 _STRAIGHT_LEG = 0.88  # From hip to ankle, over the leg's length.
+_MIN_HORIZON_SPREAD = 0.5  # Parallel horizons leave the vertical free to turn about them.
 _BALANCED_POSES = 200
 _DIRECTIONS = 6000  # Tried for the vertical.
 # Radians.
-_BALANCE_STD = 0.045
+_BALANCE_STD = 0.06
 _ROLL_STD = 0.04
 _PITCH = 0.15  # Cameras look down rather than up.
 _PITCH_STD = 0.3
-_UPRIGHT_ANGLE = 0.3  # Somebody whose mass is further from above their feet leans, sits or lies.
+_UPRIGHT_ANGLE = 0.3  # Somebody whose mass is so nearly above their feet stands.
+_LEANING_ANGLE = 0.45  # Leaning so far evens out over time.
+_SQUATTING_ANGLE = 0.32  # With bent legs, somebody further from above their feet sits.
 _AXIS_ANGLE = 0.07  # A calibration's axis that is this near the vertical is the vertical.
 # Costs, as negative log likelihoods.
 _COST_OF_A_ROLL = 1.2  # Of a camera that was set up without regard to the horizon.
@@ -81,17 +84,20 @@ def find_ground(
             center -= _ANKLE_TO_MIDFOOT * unit(np.cross(center - soles.mean(axis=1), _rightward(points, skeleton)))
         planted = np.concatenate([_planted(person[:, list(feet)], fps) for person in people])
         support = np.sum((planted + 1e-3)[..., None] * soles, axis=1) / np.sum(planted + 1e-3, axis=1, keepdims=True)
-        balance = unit(center - support) * _has_a_straight_leg(points, skeleton)[:, None]
-    up = _likeliest_vertical(cameras, evenly(balance, _BALANCED_POSES))
-    is_upright = balance @ up > np.cos(_UPRIGHT_ANGLE)
-    from_feet = bool(is_upright.mean() > _MIN_UPRIGHT_SHARE)
-    level = _level_rows(cameras, up)
+        balance = unit(center - support)
+    is_straight = _has_a_straight_leg(points, skeleton)
+    up = _likeliest_vertical(cameras, evenly(balance * is_straight[:, None], _BALANCED_POSES))
+    from_feet = bool(np.mean(is_straight & (balance @ up > np.cos(_UPRIGHT_ANGLE))) > _MIN_UPRIGHT_SHARE)
     if from_feet:
+        for _ in range(3):
+            is_upright = balance @ up > np.cos(np.where(is_straight, _LEANING_ANGLE, _SQUATTING_ANGLE))
+            up, load = _balance(center[is_upright], soles[is_upright], depths, planted[is_upright])
         soles = soles[is_upright]
-        above_feet, load = _balance(center[is_upright], soles, depths, planted[is_upright])
-        up = _refined_vertical(above_feet, _BALANCE_STD, level, soles, depths, load)
+        if (agreed := _agreed_vertical(cameras, up)) @ up < np.cos(2 * _BALANCE_STD):  # The body is held by something.
+            up = agreed
+        up = _refined_vertical(up, _BALANCE_STD, _level_rows(cameras, up), soles, depths, load)
     else:
-        up = _refined_vertical(up, _PITCH_STD, level, soles[:0], depths, np.zeros((0, len(feet))))
+        up = _refined_vertical(up, _PITCH_STD, _level_rows(cameras, up), soles[:0], depths, np.zeros((0, len(feet))))
     if calibrated and np.abs(up).max() > np.cos(_AXIS_ANGLE):
         up = np.round(up)
     if from_feet:
@@ -170,9 +176,23 @@ def _has_a_straight_leg(points: Float[np.ndarray, "T J 3"], skeleton: Skeleton) 
 
 def _level_rows(cameras: Float[np.ndarray, "V 3 3"], up: np.ndarray) -> Float[np.ndarray, "2V 3"]:
     """Directions that should be horizontal, over their standard deviation: each camera's horizon and line of sight."""
-    is_turned = _tilts(cameras, up).argmin(axis=-1) % 2
-    horizons = cameras[np.arange(len(cameras)), is_turned]
-    return np.r_[horizons / _ROLL_STD, (cameras[:, 2] + _PITCH * up) / _PITCH_STD]
+    horizons = _horizons(cameras, up)
+    # Where some are askew by more than `up` may be, the others are level only by chance.
+    askew = np.mean((horizons @ up) ** 2) / _BALANCE_STD
+    return np.r_[horizons / max(askew, _ROLL_STD), (cameras[:, 2] + _PITCH * up) / _PITCH_STD]
+
+
+def _horizons(cameras: Float[np.ndarray, "V 3 3"], up: np.ndarray) -> Float[np.ndarray, "V 3"]:
+    return cameras[np.arange(len(cameras)), _tilts(cameras, up).argmin(axis=-1) % 2]
+
+
+def _agreed_vertical(cameras: Float[np.ndarray, "V 3 3"], up: np.ndarray) -> np.ndarray:
+    """The one near `up` under which three cameras or more are all level, as by chance they would not be; or `up`."""
+    if len(cameras) < 3:
+        return up
+    _, spread, axes = np.linalg.svd(_horizons(cameras, up))
+    is_agreed = spread[2] < _ROLL_STD * np.sqrt(len(cameras) - 2) and spread[1] > _MIN_HORIZON_SPREAD
+    return axes[2] * np.sign(axes[2] @ up) if is_agreed else up
 
 
 def _refined_vertical(

@@ -24,6 +24,7 @@ _MARGIN_OF_STANDING_STILL = 0.5
 # best that a search finds between different takes has up to 1.1.
 _MIN_EVIDENCE = 1.2
 _MIN_CHECKED_EVIDENCE = 0.8  # Against several cameras, a calibration or a stated clock, chance finds less.
+_EVIDENCE_OF_SHAPES = 0.5  # What a lifter adds for one person.
 _DOUBTFUL_MARGIN = 0.25
 _MIN_CONTRAST = 0.08
 _FOLLOWING_ROUNDS = 6
@@ -76,6 +77,8 @@ def _scene(views: Sequence[View]) -> list[View]:
 
 def _join(scene: Sequence[View], view: View, sync: bool) -> Fit | None:
     least = _MIN_EVIDENCE if len(scene) == 1 and sync and not view.is_placed else _MIN_CHECKED_EVIDENCE
+    if not view.shapes.any():
+        least -= _EVIDENCE_OF_SHAPES
     fit = _best_fit(scene, view, sync)
     contrast = synchronization.contrast(fit.views[:-1], fit.views[-1])
     if not view.is_placed:

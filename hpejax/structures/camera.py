@@ -13,7 +13,7 @@ _IDENTITY = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 _ORIGIN = (0.0, 0.0, 0.0)
 _NO_DISTORTION = (0.0,) * 5
 _UNDISTORTION_STEPS = 20
-_UNDISTORTION_TOLERANCE = 1e-6  # In focal lengths.
+_UNDISTORTION_TOLERANCE = 1e-7  # In focal lengths.
 _MIN_RADIAL_FACTOR = 0.4  # A polynomial lens folds over beyond its image, where no ray would be found.
 _ARRAYS = ("matrix", "distortion", "rotation", "translation", "size", "time_offset")
 
