@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from benchmarks.accuracy.scenes import score_motion
 from hpejax import geometry, metrics, skeletons, synthetic
 from hpejax.errors import UserError
 from hpejax.mocap import capture
@@ -130,3 +131,29 @@ def test_the_command_on_real_cameras(commands, data, tmp_path):
         for file in (np.load(tmp_path / "out/motion.npz"), np.load(data / "pose2sim/balancing_truth.npz"))
     )
     assert np.nanmean(metrics.joint_errors(found, truth, align="similarity")) < 0.036
+
+
+def test_four_real_people_without_a_calibration(data, tmp_path):
+    with tarfile.open(data / "shelf/openpose.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    motion = capture(tmp_path, skeleton="body25", fps=25, image_size=(1032, 776))
+    scores = score_motion(motion, np.load(data / "shelf/truth.npz"))
+    assert scores["world_mpjpe"] < 41
+    assert scores["identity"] > 0.95
+    assert scores["camera_degrees"] < 3
+    assert scores["within_uncertainty"] > 0.8
+    assert not motion.cameras.time_offset.any()
+
+
+def test_a_real_camera_that_exchanges_sides(data):
+    motion = capture(data / "pose2sim/balancing_mediapipe", fps=60, image_size=(1088, 1920))
+    assert motion.camera_used.all()
+    assert score_motion(motion, np.load(data / "pose2sim/balancing_truth.npz"))["world_mpjpe"] < 42
+
+
+def test_a_real_fly(data):
+    folder = data / "keypoint_files/dlc_csv_fly"
+    motion = capture(folder, calibration=folder / "calibration.toml")
+    assert np.isfinite(motion.joints).all()
+    assert motion.joints.shape == (500, 1, 12, 3)
+    assert motion.reprojection_error.max() < 2

@@ -260,7 +260,7 @@ def _paired(
     is_static = may_be_static and all(
         epipolar.looks_static(keypoints[:, 0], other) for other in keypoints.swapaxes(0, 1)[1:]
     )
-    rig = np.full(len(rows), 0 if is_static else -1)
+    rig = np.zeros(len(rows), int) if is_static else None if may_be_static else np.full(len(rows), -1)
     poses = Poses(keypoints, views[0].skeleton, frame=rows + first.start, rig=rig, fps=fps)
     rate = fps or DEFAULT_FPS
     cameras = dataclasses.replace(cameras, time_offset=(0 - np.array([match.lag for match in matches])) / rate)
@@ -281,6 +281,7 @@ def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> C
 def _cameras(names: Sequence[str], options: ReadOptions) -> CameraRig:
     sizes = np.array([size or (np.nan, np.nan) for size in size_of_each(options.image_size, len(names))], float)
     cameras = dataclasses.replace(CameraRig.uncalibrated(len(names)), names=tuple(names), size=sizes)
+    require(options.calibration is None or len(names) > 1, "`calibration=` needs two cameras or more.")
     return cameras if options.calibration is None else read_calibration(options.calibration, cameras)
 
 

@@ -57,7 +57,12 @@ def _keys_of(files: Sequence[str], names: dict[str, str]) -> list[str]:
         return re.sub(r"0*(\d+)", r"<\1>", re.sub(r"[\W_]+", " ", name.lower())).replace(" ", "")
 
     stems = [words(PurePath(file).name.partition(".")[0]) for file in files]
-    for fits in (str.__eq__, str.startswith, str.endswith, str.__contains__):
+
+    def same_number(stem: str, name: str) -> bool:
+        numbers = re.findall(r"cam(?:era)?(<\d+>)", f"{stem} {name}")
+        return len(numbers) == 2 and numbers[0] == numbers[1]
+
+    for fits in (str.__eq__, same_number, str.startswith, str.endswith, str.__contains__):
         found = [[key for key, name in names.items() if words(name) and fits(stem, words(name))] for stem in stems]
         if all(len(keys) == 1 for keys in found) and len({keys[0] for keys in found}) == len(files):
             return [keys[0] for keys in found]

@@ -76,7 +76,6 @@ def capture(
         lifter=lifter,
     )
     require_one_scene(take.poses, take.name)
-    require(calibration is None or take.poses.views > 1, "`calibration=` needs two cameras or more.")
     if take.cameras.is_calibrated.all() and not lifter.knows(take.poses.skeleton):
         lifter = multiview.SingleViewLifter.blank(take.poses.skeleton)
     found = multiview.reconstruct(take.poses, lifter, name=take.name, cameras=take.cameras, survey=take.survey)

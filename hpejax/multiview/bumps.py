@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from hpejax.multiview.bearings import length, rotation_between
@@ -14,11 +15,13 @@ from hpejax.structures import CameraRig
 from hpejax.structures.camera import project
 from hpejax.tracking.people import center_and_radius, in_view
 
+_REACH = 4  # Frames on each side, through which each joint's path is fitted with a parabola and a step.
 _MIN_JUMP = 0.12  # Body radii: about 5 cm.
-_MIN_JUMP_OVER_USUAL = 5.0  # Times the mean step of the frames around it.
-_MAX_SPREAD = 0.6  # Of the joints' own steps about the common one, as a share of it.
-_MAX_CHANGE_OF_POSE = 0.25  # Body radii. With more, it is somebody else or another moment.
-_CONTEXT = 15  # Frames.
+_MIN_JOINT_NOISE = 0.02  # Body radii.
+_MIN_JUMP_OVER_SPEED = 6.0  # Frames that would have to be lost for the slower joints to jump as far.
+_MAX_SPREAD = 0.5  # Of the joints' own jumps about the common one, as a share of it.
+_MAX_CHANGE_OF_POSE = 0.3  # Body radii. With more, it is somebody else or another moment.
+_CONTEXT = 15  # Frames. A jump that is undone within so many is a detector's slip.
 
 
 class Bump(NamedTuple):
@@ -35,26 +38,38 @@ def find_bumps(keypoints: Float[np.ndarray, "T K J 3"]) -> list[Bump]:
     # A jump breaks the tracks, so people are paired by their order from left to right.
     order = np.argsort(np.where(seen, center[..., 0], np.inf), axis=1)
     points = np.where(keypoints[..., 2:] > 0, keypoints[..., :2], np.nan)
-    steps = np.diff(np.take_along_axis(points, order[..., None, None], axis=1), axis=0)
-    steps = steps.reshape(len(steps), keypoints[0, ..., 0].size, 2)
-    count = seen.sum(axis=1)
-    is_usable = (count[1:] == count[:-1]) & (np.isfinite(steps[..., 0]).sum(axis=1) >= keypoints.shape[2] / 2)
-    if is_usable.sum() < _CONTEXT:
+    points = np.take_along_axis(points, order[..., None, None], axis=1).reshape(len(points), -1, 2)
+    if len(points) < 2 * _CONTEXT:
         return []
-    common = np.zeros((len(steps), 2))
-    common[is_usable] = np.nanmedian(steps[is_usable], axis=1)
-    jumps = common - ndimage.median_filter(common, (5, 1), mode="mirror")
+    time = np.arange(2 * _REACH) - _REACH + 0.5
+    design = np.column_stack([time > 0, time, time**2, np.ones_like(time)])
+    windows = sliding_window_view(points, len(time), axis=0)
+    fits = windows @ np.linalg.pinv(design).T.astype(np.float32)
+    body = np.maximum(radius.max(axis=1)[_REACH:][: len(fits)], 1e-6)
+    variance = np.mean((windows - fits @ design.T.astype(np.float32)) ** 2, axis=(-2, -1))
+    weights = np.nan_to_num(1 / (variance + (_MIN_JOINT_NOISE * body[:, None]) ** 2))
+    is_usable = np.ptp(sliding_window_view(seen.sum(axis=1), len(time)), axis=1) == 0
+    is_usable &= np.count_nonzero(weights, axis=1) >= keypoints.shape[2] / 3
+    share = weights * is_usable[:, None] / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
+    jumps = np.einsum("tj,tja->ta", share, np.nan_to_num(fits[..., 0]))
     sizes = length(jumps)
-    usual = (ndimage.uniform_filter1d(length(common), _CONTEXT) * _CONTEXT - length(common)) / (_CONTEXT - 1)
-    body = radius.max(axis=1)[1:]
-    is_surrounded = ndimage.minimum_filter1d(is_usable, 5, mode="constant")
     bumps = []
-    for step in np.flatnonzero(is_surrounded & (sizes > _MIN_JUMP * body) & (sizes > _MIN_JUMP_OVER_USUAL * usual)):
-        spread = np.nanquantile(length(steps[step] - common[step]), 0.7)
-        returns = length(jumps[max(step - _CONTEXT, 0) : step + _CONTEXT] + jumps[step]).min() < sizes[step] / 2
-        if spread < min(_MAX_SPREAD * sizes[step], _MAX_CHANGE_OF_POSE * body[step]) and not returns:
-            after = center[step + 1, seen[step + 1]].mean(axis=0)
-            bumps.append(Bump(int(step) + 1, after - jumps[step], after))
+    for start in np.flatnonzero((sizes > _MIN_JUMP * body) & (sizes == ndimage.maximum_filter1d(sizes, len(time) + 1))):
+        own_jumps, speeds = np.moveaxis(fits[start, share[start] > 0, :, :2], -1, 0)
+        is_common = np.median(length(own_jumps - jumps[start])) < min(
+            _MAX_SPREAD * sizes[start], _MAX_CHANGE_OF_POSE * body[start]
+        )
+        is_sudden = sizes[start] > _MIN_JUMP_OVER_SPEED * np.quantile(length(speeds), 0.2)
+        others = np.r_[
+            jumps[max(start - _CONTEXT, 0) : max(start - _REACH, 0)], jumps[start + _REACH : start + _CONTEXT]
+        ]
+        frame = int(start) + _REACH
+        # A step of just one frame, or the parabola has misread a slip or a quick move.
+        step = np.nanmedian(points[frame] - points[frame - 1], axis=0)
+        is_one_step = length(step - jumps[start]) < sizes[start] / 2
+        if is_common and is_sudden and is_one_step and not (length(others + jumps[start]) < sizes[start] / 2).any():
+            after = center[frame, seen[frame]].mean(axis=0)
+            bumps.append(Bump(frame, after - jumps[start], after))
     return bumps
 
 

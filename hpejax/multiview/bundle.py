@@ -66,7 +66,7 @@ class Bundle(NamedTuple):
 
 def adjust(rig: CameraRig, prior: CameraPrior, seen: Observations, *, weight: float = 1.0, steps: int = 10) -> Bundle:
     """Refines what `prior` leaves free. The poses count `weight` each, which is under 1 if their errors are shared."""
-    problem = _Problem(rig, prior, seen, weight)
+    problem = Problem(rig, prior, seen, weight)
     for step in range(steps):
         if problem.step() < _CONVERGED_STEP and step:
             break
@@ -75,7 +75,9 @@ def adjust(rig: CameraRig, prior: CameraPrior, seen: Observations, *, weight: fl
     return Bundle(problem.rig, problem.points, problem.turns, residuals, noise)
 
 
-class _Problem:
+class Problem:
+    """The state of an adjustment."""
+
     def __init__(self, rig: CameraRig, prior: CameraPrior, seen: Observations, weight: float) -> None:
         self.rig = rig
         self.prior = prior
@@ -176,7 +178,7 @@ class _Problem:
         size = np.abs(step[: views * _CAMERA].reshape(views, -1)[:, [0, 1, 2, 6, 7, 8]]).max()
         step *= min(1, _MAX_STEP / max(size, 1e-9))
         local_step = eliminated[..., -1] - eliminated[..., :-1] @ step[free]
-        self._move(step, local_step)
+        self.move(step, local_step)
         return max(size, np.median(np.abs(local_step)))
 
     def _shape_terms(self) -> tuple[Float[np.ndarray, "N 3J 3J"], Float[np.ndarray, "N 3J"]]:
@@ -233,7 +235,8 @@ class _Problem:
         std = np.r_[self.prior.std.ravel(), _PROPORTION_STD * expected.ravel()]
         return std, np.r_[wanted.ravel(), (expected - self.lengths).ravel()]
 
-    def _move(self, step: np.ndarray, local_step: np.ndarray) -> None:
+    def move(self, step: np.ndarray, local_step: np.ndarray) -> None:
+        """`step` has each camera's parameters and the bones' lengths; `local_step` each pose's points and turns."""
         rig = self.rig
         cameras = step[: len(rig) * _CAMERA].reshape(-1, _CAMERA)
         center = self.points.mean(axis=(0, 1))

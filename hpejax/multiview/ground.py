@@ -21,8 +21,8 @@ _SOLE_DEPTH = {"ankle": 0.075, "heel": 0.03, "big_toe": 0.025, "small_toe": 0.02
 # Each part's share of the body's mass, spread over the joints at its ends.
 _MASS = {"hip": 0.17, "shoulder": 0.185, "elbow": 0.022, "wrist": 0.013, "knee": 0.07, "ankle": 0.04}
 _ANKLE_TO_MIDFOOT = 0.05
-_SMOOTHING_SECONDS = 0.04
-_PLANTED_SPEED = 0.25  # Metres a second.
+_SMOOTHING_SECONDS = 0.06
+_PLANTED_SPEED = 0.3  # Metres a second.
 _LIFTED_HEIGHT = 0.15
 _FLOOR_QUANTILE = 0.35  # Under the median, as a loaded foot may have its heel raised.
 _LOWEST_PERCENTILE = 5  # Without feet, the lowest joint is under the floor in so many percent of the frames.
@@ -174,12 +174,11 @@ def _has_a_straight_leg(points: Float[np.ndarray, "T J 3"], skeleton: Skeleton) 
     return np.asarray((length(ankle - hip) > _STRAIGHT_LEG * (length(knee - hip) + length(ankle - knee))).any(axis=1))
 
 
-def _level_rows(cameras: Float[np.ndarray, "V 3 3"], up: np.ndarray) -> Float[np.ndarray, "2V 3"]:
-    """Directions that should be horizontal, over their standard deviation: each camera's horizon and line of sight."""
+def _level_rows(cameras: Float[np.ndarray, "V 3 3"], up: np.ndarray) -> Float[np.ndarray, "V 3"]:
+    """Each camera's horizon, over the standard deviation of its slope."""
     horizons = _horizons(cameras, up)
     # Where some are askew by more than `up` may be, the others are level only by chance.
-    askew = np.mean((horizons @ up) ** 2) / _BALANCE_STD
-    return np.r_[horizons / max(askew, _ROLL_STD), (cameras[:, 2] + _PITCH * up) / _PITCH_STD]
+    return horizons / max(np.mean((horizons @ up) ** 2) / _BALANCE_STD, _ROLL_STD)
 
 
 def _horizons(cameras: Float[np.ndarray, "V 3 3"], up: np.ndarray) -> Float[np.ndarray, "V 3"]:

@@ -56,13 +56,13 @@ def _evidence(people: Float[np.ndarray, "N P J 3"], probes: Float[np.ndarray, "Q
         energy = sliding_window_view(np.sum(person**2, axis=(1, 2)), probes.shape[-1])
         count = (energy > 0) @ (probe_energy > 0).astype(float)
         total = energy @ (probe_energy > 0) + (energy > 0) @ probe_energy
-        error = (total - 2 * _aligned_trace(products)) / np.maximum(count, 1) / people.shape[2]
+        error = (total - 2 * aligned_trace(products)) / np.maximum(count, 1) / people.shape[2]
         best = np.fmin(best, np.where(count >= _MIN_SHARE * np.sum(probe_energy > 0, axis=0), error, np.nan))
     logs = np.ma.masked_invalid(np.log(best.clip(min=0) + _LIFTER_VARIANCE))
     return (np.ma.median(logs, axis=0) - logs).filled(np.nan)
 
 
-def _aligned_trace(products: Float[np.ndarray, "*batch 3 3"]) -> Float[np.ndarray, "*batch"]:
+def aligned_trace(products: Float[np.ndarray, "*batch 3 3"]) -> Float[np.ndarray, "*batch"]:
     """The largest trace of a rotation times each matrix. Newton's method on its quartic is far faster than an SVD."""
     cofactors = np.cross(products[..., [1, 2, 0], :], products[..., [2, 0, 1], :])
     determinant = np.sum(products[..., 0, :] * cofactors[..., 0, :], axis=-1)

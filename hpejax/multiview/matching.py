@@ -19,7 +19,7 @@ from hpejax.multiview.calibration import Survey, given_unit
 from hpejax.multiview.identities import identify
 from hpejax.multiview.lenses import CameraPrior, first_guess
 from hpejax.multiview.lifting import SingleViewLifter
-from hpejax.multiview.registration import register
+from hpejax.multiview.registration import TOO_STILL, register
 from hpejax.multiview.sound import sound_offsets
 from hpejax.multiview.views import EXCHANGED, MIRRORED, Y_UP, Flip, View, rig_of, with_rig
 from hpejax.skeletons import Skeleton
@@ -99,7 +99,8 @@ def match_cameras(
         flipped = own.flip.apply(tracks[own.number].keypoints, skeleton, own.prior.lens[0, 1:3])
         knocks = bumps.find_bumps(flipped)
         keypoints.append(bumps.undo_bumps(flipped, knocks, own.camera))
-        warnings += _repairs(own, flips[own.number], knocks, footage[own.number].time)
+        is_heard = np.isfinite(starts[own.number])
+        warnings += _repairs(own, flips[own.number], knocks, footage[own.number].time, is_heard=is_heard)
     used = [own.number for own in group]
     warnings += [
         f"{name}: it is left out, as it does not agree with the other cameras. Check that it shows this take, "
@@ -193,8 +194,10 @@ def _by_majority(group: list[View]) -> list[View]:
     return list(map(mirrored, group))
 
 
-def _repairs(view: View, given: Flip, knocks: Sequence[bumps.Bump], own_time: np.ndarray) -> list[str]:
-    found = [view.doubt] if view.doubt else []
+def _repairs(
+    view: View, given: Flip, knocks: Sequence[bumps.Bump], own_time: np.ndarray, *, is_heard: bool
+) -> list[str]:
+    found = [view.doubt] if view.doubt and not (is_heard and view.doubt == TOO_STILL) else []
     if any(flip := view.flip.then(given)):
         found.append(f"{_FLIPS.get(flip, 'its axes are flipped')}. That is undone.")
     for bump in knocks:

@@ -14,6 +14,8 @@ from hpejax.multiview.views import EXCHANGED, MIRRORED, View, rig_of, with_rig
 
 _log = logging.getLogger(__name__)
 
+TOO_STILL = "the people move too little to synchronise it, so its time offset is a guess."
+
 _CANDIDATE_SHARE = 0.6  # A lag is tried if it has this share of the best one's evidence.
 # Margins, in the unit of `Fit.score`, by which the ordinary explanation may fit worse and still be taken.
 _MARGIN_OF_NO_LAG = 0.03
@@ -97,7 +99,7 @@ def _join(scene: Sequence[View], view: View, sync: bool) -> Fit | None:
     if evidence < least + _DOUBTFUL_MARGIN:
         doubt = "it agrees only loosely with the rest. Check that it shows this take, and its `fps=` and `image_size=`."
     elif sync and contrast < _MIN_CONTRAST:
-        doubt = "the people move too little to synchronise it, so its time offset is a guess."
+        doubt = TOO_STILL
     return fit._replace(views=[*others, dataclasses.replace(joined, doubt=doubt)])
 
 

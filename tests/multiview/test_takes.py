@@ -1,3 +1,5 @@
+"""Takes without a lifter, as of an animal, which are matched on one individual."""
+
 import json
 
 import numpy as np
@@ -97,11 +99,11 @@ def test_a_folder_of_takes(tmp_path, views, stranger):
         for view, track in enumerate(cameras):
             write(tmp_path / take / f"cam{view}.json", track)
         (tmp_path / take / "notes.txt").write_text("windy")
-    poses = takes.read_takes(tmp_path, takes.ReadOptions("h36m17"))
+    poses = takes.read_takes(tmp_path, takes.ReadOptions("h36m17")).poses
     assert poses.clip.tolist() == poses.rig.tolist() == [0] * 180 + [1] * 100
     np.testing.assert_allclose(poses.keypoints[180:, :2], stranger[:2, :100].swapaxes(0, 1), atol=1e-3)
     assert not poses.keypoints[180:, 2:].any()
-    assert takes.read_takes(tmp_path / "take 2", takes.ReadOptions("h36m17")).views == 4
+    assert takes.read_takes(tmp_path / "take 2", takes.ReadOptions("h36m17")).poses.views == 4
 
 
 def test_each_camera_has_its_own_image_size(tmp_path, views):
