@@ -122,8 +122,9 @@ def finetuning(data: Path, scratch: Path) -> None:
     poses = Poses(np.array(keypoints, np.float32).reshape(-1, 1, 25, 3), skeletons.load("body25"))
     for name, model in (("shipped", "lifter"), ("fine-tuned", scratch / "run")):
         lifted = hpejax.load(model).lift(poses)
-        error = limb_error(1000 * np.array(labels), lifted.joints_3d[:, 0], lifted.skeleton)
-        print(f"PA-MPJPE of one view, {name}: {error:.1f}")
+        is_lifted = np.isfinite(lifted.joints_3d).all(axis=(1, 2, 3))
+        error = limb_error(1000 * np.array(labels)[is_lifted], lifted.joints_3d[is_lifted, 0], lifted.skeleton)
+        print(f"PA-MPJPE of one view, {name}: {error:.1f} on {is_lifted.sum()} views")
 
 
 PARTS = {shelf: "shelf", finetuning: "shelf"}

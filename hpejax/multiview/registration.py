@@ -29,6 +29,7 @@ _MIN_CHECKED_EVIDENCE = 0.8  # Against several cameras, a calibration or a state
 _EVIDENCE_OF_SHAPES = 0.5  # What a lifter adds for one person.
 _DOUBTFUL_MARGIN = 0.25
 _MIN_CONTRAST = 0.08
+_OTHER_CYCLE_SECONDS = 0.3
 _FOLLOWING_ROUNDS = 6
 
 
@@ -95,7 +96,7 @@ def _join(scene: Sequence[View], view: View, sync: bool) -> Fit | None:
     _log.debug("%s: affinity %.2f over %.1f s, contrast %.2f.", view.name, fit.affinity, fit.overlap, contrast)
     if evidence < least:
         return None
-    doubt = ""
+    doubt = joined.doubt
     if evidence < least + _DOUBTFUL_MARGIN:
         doubt = "it agrees only loosely with the rest. Check that it shows this take, and its `fps=` and `image_size=`."
     elif sync and contrast < _MIN_CONTRAST:
@@ -117,12 +118,13 @@ def _best_fit(scene: Sequence[View], view: View, sync: bool) -> Fit:
         -np.inf if view.is_placed else _CANDIDATE_SHARE * max((lag.score for found in lags for lag in found), default=0)
     )
 
+    def no_lag_margin(fit: Fit) -> float:
+        return _MARGIN_OF_NO_LAG + _MARGIN_OF_NO_LAG_IN_A_SECOND / np.sqrt(max(fit.overlap, 0.1))
+
     def merit(fit: Fit) -> float:
-        tried = fit.views[-1]
-        margin = _MARGIN_OF_NO_LAG + _MARGIN_OF_NO_LAG_IN_A_SECOND / np.sqrt(max(fit.overlap, 0.1))
-        return (
-            fit.score + margin * np.array_equal(tried.time, view.time) - _MARGIN_OF_NO_FLIP * (tried.flip != view.flip)
-        )
+        has_no_lag = np.array_equal(fit.views[-1].time, view.time)
+        is_flipped = fit.views[-1].flip != view.flip
+        return fit.score + no_lag_margin(fit) * has_no_lag - _MARGIN_OF_NO_FLIP * is_flipped
 
     def polished(fit: Fit) -> Fit:
         *others, tried = fit.views
@@ -150,6 +152,11 @@ def _best_fit(scene: Sequence[View], view: View, sync: bool) -> Fit:
     if best is not unshifted:
         fits += [polished(best), Trial(others, dataclasses.replace(tried, time=view.time)).refined()]
     best = max(fits, key=merit)
+    *others, tried = best.views
+    rivals = (fit for fit in fits if abs(fit.views[-1].time[0] - tried.time[0]) > _OTHER_CYCLE_SECONDS)
+    if any(merit(fit) > merit(best) - no_lag_margin(best) for fit in rivals):
+        doubt = "the motion repeats, so its time offset may be whole cycles off."
+        best = best._replace(views=[*others, dataclasses.replace(tried, doubt=doubt)])
     for _ in range(_FOLLOWING_ROUNDS):
         *others, tried = best.views
         if (better := synchronization.followed(others, tried)) is None:

@@ -5,6 +5,7 @@ where all that leaves a joint free, keep the shape that the lifter gave. It cove
 """
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,12 @@ _WINDOW = 2000  # Frames solved at once.
 _MARGIN = 40  # Frames on each side that are solved only as context.
 _ROUNDS = 5
 _BONE_STD = 0.007  # Metres.
+_TRUNK_STDS = {("left_hip", "right_hip"): 0.012, ("left_shoulder", "right_shoulder"): 0.025}
 _FIRST_ACCELERATION = 20.0  # m/s^2, as in a jump. It holds until the motion itself has been measured.
 _CALM_ACCELERATION = 2.5  # The allowance grows wherever a joint is seen to accelerate more.
 _ACCELERATION_SECONDS = 0.05  # Over so long, a joint's acceleration is averaged for that.
 _SWAP_RATIO = 0.6  # Sides are exchanged if that leaves under this share of the error.
+_LASTING_SHAPE_ERROR = 1.3  # The lifter errs alike from frame to frame, so over time each frame counts less.
 _CENTER_WEIGHT = 0.25  # The centre was found from the same detections, so it must not count in full.
 
 _RADIUS_OF_90_PERCENT = 1.55  # In multiples of the RMS radius: 1.45 for a round Gaussian, and 1.65 for a long one.
@@ -87,15 +90,19 @@ class TrajectoryFit:
         ]
         return Trajectory(joined(smooth), uncertainty)
 
-    @property
+    @functools.cached_property
     def _incidence(self) -> Float[np.ndarray, "B J"]:
-        bones = np.array(self.skeleton.bones(), int).reshape(-1, 2)
-        return np.eye(len(self.skeleton))[bones[:, 0]] - np.eye(len(self.skeleton))[bones[:, 1]]
+        """From the joints to each bone, over the standard deviation of its length."""
+        names = self.skeleton.joints
+        stds = dict.fromkeys(self.skeleton.bones(), _BONE_STD)
+        stds |= {(names.index(a), names.index(b)): std for (a, b), std in _TRUNK_STDS.items() if {a, b} <= set(names)}
+        identity = np.eye(len(names))
+        return np.reshape([(identity[a] - identity[b]) / std for (a, b), std in stds.items()], (-1, len(names)))
 
     def _bone_lengths(self, points: np.ndarray, keypoints: np.ndarray) -> Float[np.ndarray, " B"]:
         """From the frames in which two cameras see both ends, if there are any."""
         lengths = length(self._incidence @ points)
-        is_measured = (np.count_nonzero(keypoints[..., 2], axis=1) > 1) @ np.abs(self._incidence.T) == 2
+        is_measured = (np.count_nonzero(keypoints[..., 2], axis=1) > 1) @ np.abs(np.sign(self._incidence.T)) == 2
         return np.nanmedian(np.where(is_measured | ~is_measured.any(axis=0), lengths, np.nan), axis=0)
 
     def _each_frame(self, keypoints: np.ndarray, prior: Prior) -> Trajectory:
@@ -126,11 +133,12 @@ class TrajectoryFit:
         frame: np.ndarray,
         time: np.ndarray,
     ) -> Float[np.ndarray, "T J 3"]:
+        shape_std = _LASTING_SHAPE_ERROR * self.shape_std
         for round_ in range(_ROUNDS):
             keypoints = self._unswapped(keypoints, points)
             errors = reprojection_errors(self.rig, points, keypoints)
             weights = robust_precision(errors, keypoints[..., 2], self.noise[:, None])
-            system = _System(*ray_equations(self.rig, keypoints, weights), self._incidence, self.shape_std, prior)
+            system = _System(*ray_equations(self.rig, keypoints, weights), self._incidence, shape_std, prior)
             points = system.solve(points, lengths, _Acceleration.of(points, frame, time, adapt=round_ > 0))
         return points
 
@@ -185,7 +193,7 @@ class _System(NamedTuple):
 
     def solve(self, points: np.ndarray, lengths: np.ndarray, acceleration: _Acceleration) -> np.ndarray:
         frames, joints, _ = points.shape
-        direction = unit(self.incidence @ points) / _BONE_STD
+        direction = unit(self.incidence @ points)
         precision = self.shape_std**-2.0
         share = precision / precision.sum()
         centering = np.diag(precision) - np.outer(precision, share)
@@ -205,9 +213,7 @@ class _System(NamedTuple):
 
         along = (direction[..., :, None] * direction[..., None, :]).reshape(frames, -1, 9)
         blocks = (
-            self.rays
-            + precision[:, None, None] * np.eye(3)
-            + (np.abs(self.incidence.T) @ along).reshape(self.rays.shape)
+            self.rays + precision[:, None, None] * np.eye(3) + (self.incidence.T**2 @ along).reshape(self.rays.shape)
         )
         bands = np.zeros((7, *points.shape))
         for band in range(3):
@@ -225,7 +231,7 @@ class _System(NamedTuple):
             return solved.reshape(joints, frames, 3).swapaxes(0, 1).ravel()
 
         target = self.target + on_shape(self.prior.shape + self.prior.place.center[:, None])
-        target += self.incidence.T @ (direction * lengths[:, None] / _BONE_STD)
+        target += self.incidence.T @ (direction * lengths[:, None])
         system, inverse = (LinearOperator((points.size,) * 2, apply, dtype=float) for apply in (product, precondition))
         step = cg(system, target.ravel() - product(points), rtol=1e-3, maxiter=60, M=inverse)[0]
         return points + step.reshape(points.shape)
