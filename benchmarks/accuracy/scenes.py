@@ -48,7 +48,8 @@ def score_motion(motion: Motion, truth: Mapping[str, np.ndarray], first_frame: i
 
     main = np.isfinite(true).sum(axis=(0, 2, 3)).argmax(keepdims=True)
     counts = max(
-        (near(aligned(np.array([track]), main)[0]).sum(axis=0) for track in range(min(motion.people, 3))), key=np.sum
+        (near(aligned(np.array([track]), main)[0]).sum(axis=0) for track in range(min(motion.people, 3))),
+        key=lambda counts: counts[linear_sum_assignment(-counts)].sum(),
     )
     tracks, people = linear_sum_assignment(-counts)
     joints, scale = aligned(tracks[counts[tracks, people] > 0], people[counts[tracks, people] > 0])

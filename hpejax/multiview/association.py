@@ -24,6 +24,7 @@ _PIECE_SECONDS = 0.5
 # Bonds are in seconds times affinity. That of a track's successive pieces is a third of two cameras' on one person.
 _CONTINUITY = 0.12
 _CONTINUITY_IN_A_CROWD = 0.03  # With somebody else within a body radius, where tracks slip.
+_SPLIT_FRAMES = 2  # For so long a detector may report one person as two halves.
 _LEAST_AFFINITY = -1.5  # A bad detection is as bad as a stranger's, and no worse.
 _COST_OF_EXCHANGED_SIDES = 0.3
 _BLOCK = 1000  # Instants compared at once.
@@ -131,7 +132,8 @@ class _Pieces:
             for pair in map(list, itertools.combinations(range(pieces.shape[1]), 2)):
                 rows = np.flatnonzero((pieces[:, pair] >= 0).all(axis=1))[:, None]
                 first, second = pieces[rows, pair].T
-                yield first, second, np.full(len(rows), -np.inf)
+                _, pair_of, frames = np.unique(first * len(self.keys) + second, return_inverse=True, return_counts=True)
+                yield first, second, np.where(frames[pair_of] > _SPLIT_FRAMES, -np.inf, 0)
                 is_near = length(np.diff(center[rows, pair], axis=1)[:, 0]) < radius[rows, pair].max(axis=1)
                 is_crowded[pieces[rows, pair][is_near]] = True
         earlier = np.flatnonzero(np.diff(self.keys // self.chunks) == 0)

@@ -23,6 +23,7 @@ _PERSISTENCE_POSES = 300
 _PERSISTENCE_SECONDS = 2
 _SWAY_RATIO = 0.6  # A camera is hand-held if letting it turn leaves under this share of its error.
 _SWAY_SECONDS = 0.07  # Its turns are smoothed over so long.
+_MIN_SWAY_SECONDS = 0.5
 _SWAY_BLOCK = 500  # Poses.
 _NOISE_RANGE = (0.6, 3.0)  # Of one camera's or joint's noise, over the usual.
 _HUMAN_UNITS = (0.5, 2.0)  # Within this range, a given calibration is used in its own unit.
@@ -110,7 +111,7 @@ def calibrate(
 
     fit = bundle.adjust(rig, prior._replace(sways=prior.sways & False), sample, weight=weight, steps=_STEPS)
     confidence = sample.keypoints[..., 2]
-    if not fps or not prior.std[:, :6].any():
+    if not fps or len(shared) < _MIN_SWAY_SECONDS * fps or not prior.std[:, :6].any():
         return Calibration(fit.rig, _noise_by_view(fit, confidence), None)
     free = bundle.adjust(rig, prior._replace(sways=prior.sways | True), sample, weight=weight, steps=4)
     sways = _noise_by_view(free, confidence) < _SWAY_RATIO * _noise_by_view(fit, confidence)

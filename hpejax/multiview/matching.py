@@ -157,8 +157,11 @@ def _at_human_scale(views: list[View]) -> tuple[list[View], float | None]:
     """Given cameras in a world whose people are of about `DEFAULT_HEIGHT`; and its metre in the given unit."""
     if not views[0].is_placed:
         return views, None
-    bearings = [own.bearings() for own in views]
-    unit = given_unit(rig_of(views), np.array([np.median(own.offset[own.seen], axis=0) for own in bearings]))
+    seeing = [own for own in views if own.track.max() >= 0]
+    if len(seeing) < 2:
+        return views, 1.0
+    offsets = [np.median(own.bearings().offset[own.track >= 0], axis=0) for own in seeing]
+    unit = given_unit(rig_of(seeing), np.array(offsets))
     return with_rig(views, rig_of(views).in_world(1 / unit, np.eye(3), np.zeros(3))), unit
 
 

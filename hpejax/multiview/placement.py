@@ -82,11 +82,11 @@ class Trial:
 
     def measured(self) -> Fit:
         """With the cameras as they are."""
-        return Fit(self.views, self._match(self.views)[1], self.overlap)
+        return Fit(self.views, self._match(self.views)[1] if self.overlap else WORST_SCORE, self.overlap)
 
     def placed(self) -> Fit:
         """Finds the camera's place from nothing, by the person and track whose shapes agree best."""
-        if self.views[-1].is_placed:
+        if self.views[-1].is_placed or not self.overlap:
             return self.measured()
         people, detections = self._bearings(self.views)
         shape = people.mean_shape()
@@ -118,7 +118,7 @@ class Trial:
 
     def refined(self) -> Fit:
         """Improves the place that the camera has."""
-        return self._refined(self.views, least=WORST_SCORE / 2, steps=5)
+        return self._refined(self.views, least=WORST_SCORE / 2, steps=5) if self.overlap else self.measured()
 
     def _refined(self, views: Sequence[View], least: float, steps: int) -> Fit:
         views = self._adjusted(views, self._match(views)[0] > least, steps)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hpejax.multiview import synchronization
 from hpejax.multiview.association import associate, by_person
+from hpejax.multiview.epipolar import MIN_FRAMES
 from hpejax.multiview.lag_search import PERIOD, candidate_lags
 from hpejax.multiview.placement import Fit, Trial, readjusted
 from hpejax.multiview.views import EXCHANGED, MIRRORED, View, rig_of, with_rig
@@ -20,7 +21,7 @@ _CANDIDATE_SHARE = 0.6  # A lag is tried if it has this share of the best one's 
 # Margins, in the unit of `Fit.score`, by which the ordinary explanation may fit worse and still be taken.
 _MARGIN_OF_NO_LAG = 0.03
 _MARGIN_OF_NO_LAG_IN_A_SECOND = 0.12
-_MARGIN_OF_NO_FLIP = 0.1
+_MARGINS_OF_NO_FLIP = 1.5  # Times that.
 _MARGIN_OF_STANDING_STILL = 0.5
 # Evidence is `Fit.score` plus the contrast with wrong lags. Real pairs of cameras on one take mostly have 1.4 to 3. The
 # best that a search finds between different takes has up to 1.1.
@@ -39,7 +40,8 @@ def register(views: Sequence[View], *, sync: bool = True) -> tuple[list[View], f
 
     The cameras are taken in the order of how much they see, so the order in which they are given does not matter.
     """
-    remaining = sorted(views, key=lambda view: -view.period * view.keypoints[..., 2].sum(axis=2).max(axis=1).sum())
+    usable = [view for view in views if (view.track >= 0).any(axis=1).sum() >= (MIN_FRAMES if sync else 1)]
+    remaining = sorted(usable, key=lambda view: -view.period * view.keypoints[..., 2].sum(axis=2).max(axis=1).sum())
     best: list[View] = []
     score = 0.0
     while len(remaining) > max(len(best), 1):
@@ -124,7 +126,7 @@ def _best_fit(scene: Sequence[View], view: View, sync: bool) -> Fit:
     def merit(fit: Fit) -> float:
         has_no_lag = np.array_equal(fit.views[-1].time, view.time)
         is_flipped = fit.views[-1].flip != view.flip
-        return fit.score + no_lag_margin(fit) * has_no_lag - _MARGIN_OF_NO_FLIP * is_flipped
+        return fit.score + no_lag_margin(fit) * (has_no_lag - _MARGINS_OF_NO_FLIP * is_flipped)
 
     def polished(fit: Fit) -> Fit:
         *others, tried = fit.views

@@ -232,3 +232,27 @@ def test_sound_synchronises_a_take_in_which_nobody_moves(ring, shoot, subject, r
     motion = capture(take, fps=30)
     assert motion.cameras.time_offset[1] == pytest.approx(1.2, abs=0.01)
     assert not warned(motion, "too little to synchronise")
+
+
+def test_a_person_who_is_split_in_one_frame_keeps_that_camera(lifter, views, tmp_path):
+    split = np.stack([views[0], 0 * views[0]], axis=1)
+    split[50, 1, :7], split[50, 0, :7] = views[0, 50, :7], 0
+    split[51:] = split[51:, ::-1]
+    assert np.isfinite(lifter.lift(write(tmp_path / "take", [split, views[1]]), fps=30).joints_3d).all()
+
+
+def test_frame_numbers_far_apart_and_cameras_that_see_too_little(views, subject, tmp_path):
+    trunk_only = views[3] * (np.arange(17) < 3)[:, None]
+    for name, keypoints, start in (
+        ("a", views[0], 90_000),
+        ("b", views[1], 0),
+        ("c", views[2, :5], 0),
+        ("d", trunk_only, 0),
+    ):
+        frames = start + np.arange(len(keypoints))
+        np.savez(tmp_path / f"{name}.npz", keypoints=keypoints, joint_names=SKELETON.joints, frame=frames)
+    motion = capture(tmp_path, fps=30)
+    assert motion.camera_used.tolist() == [True, True, False, False]
+    assert errors_of(motion.joints[:, 0], subject).mean() < 0.02
+    with pytest.raises(UserError, match="no moment is in all"):
+        capture([tmp_path / "a.npz", tmp_path / "b.npz"], fps=30, sync=False)
