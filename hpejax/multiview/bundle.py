@@ -51,10 +51,12 @@ class Observations(NamedTuple):
 
 
 class Bundle(NamedTuple):
-    """Attributes:
-    turns: by how much each camera is turned from its place in the rig, in its own axes. Only hand-held ones are.
-    residuals: detected minus projected, in metres at the person; 0 where missing.
-    noise: the detector's median error, likewise.
+    """The result of an adjustment.
+
+    Attributes:
+        turns: by how much each camera is turned from its place in the rig, in its own axes. Only hand-held ones are.
+        residuals: detected minus projected, in metres at the person; 0 where missing.
+        noise: the detector's median error, likewise.
     """
 
     rig: CameraRig
@@ -99,9 +101,8 @@ class Problem:
         lifted = length(self.incidence @ (seen.shapes / np.maximum(bearings.seen.sum(axis=1), 1)[:, None, None, None]))
         self.proportions = np.maximum(self._by_person(np.sum(lifted * bearings.seen[..., None], axis=1)), 1e-3)
         self.lengths = self.proportions * self._by_person(size[:, None])
-        self.has_bone = self.confidence.any(axis=1)[:, seen.bones].all(axis=-1) & self.members.any(
-            axis=1, keepdims=True
-        )
+        is_seen = self.confidence.sum(axis=1) > 0
+        self.has_bone = is_seen[:, seen.bones].all(axis=-1) & self.members.any(axis=1, keepdims=True)
 
     def _by_person(self, values: Float[np.ndarray, "N B"]) -> Float[np.ndarray, "P B"]:
         return self.members.T @ values / self.members.sum(axis=0)[:, None]

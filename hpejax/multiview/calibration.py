@@ -86,9 +86,11 @@ def given_unit(rig: CameraRig, offsets: Float[np.ndarray, "V 3"]) -> float:
 
 
 class Calibration(NamedTuple):
-    """Attributes:
-    noise: the detector's median error in each camera, as a length at the person.
-    turns: from the rays of hand-held cameras in each row to those of the rig; None if all stand still.
+    """Refined cameras.
+
+    Attributes:
+        noise: the detector's median error in each camera, as a length at the person.
+        turns: from the rays of hand-held cameras in each row to those of the rig; None if all stand still.
     """
 
     rig: CameraRig

@@ -17,15 +17,17 @@ _VIDEO_SIZES = ((640, 480), (1280, 720), (1920, 1080), (2560, 1440), (3840, 2160
 _MAX_AIMING_ERROR = 0.2  # Radians.
 _POSE_STD = (1.0,) * 3 + (10.0,) * 3  # Radians and metres. They only damp a step, and fix the world's free axes.
 # Of the focal length's log, the principal point in focal lengths, and OpenCV's k1 and k2.
-_LENS_STD = (0.35, 0.015, 0.015, 0.06, 0.02)
+_LENS_STD = (0.35, 0.006, 0.006, 0.06, 0.02)
 _LENS_STD_WITHOUT_SIZE = (0.4, 0.06, 0.06, 0.06, 0.02)
 
 
 class CameraPrior(NamedTuple):
-    """Attributes:
-    lens: the expected `lens_parameters`.
-    std: of a rotation, a translation and those. It is 0 for what is given.
-    sways: the camera is hand-held.
+    """What an adjustment may change of V cameras, and how far.
+
+    Attributes:
+        lens: the expected `lens_parameters`.
+        std: of a rotation, a translation and those. It is 0 for what is given.
+        sways: the camera is hand-held.
     """
 
     lens: Float[np.ndarray, "V 5"]

@@ -48,10 +48,12 @@ class Footage(NamedTuple):
 
 
 class Matched(NamedTuple):
-    """Attributes:
-    poses: a row for each person and frame, under the numbers of the first camera that is used. They are repaired.
-    frames, time: all the frames that any camera covers.
-    warnings: a sentence for each camera that was repaired, left out or is in doubt.
+    """A take whose cameras and people are matched.
+
+    Attributes:
+        poses: a row for each person and frame, under the numbers of the first camera that is used. They are repaired.
+        frames, time: all the frames that any camera covers.
+        warnings: a sentence for each camera that was repaired, left out or is in doubt.
     """
 
     poses: Poses

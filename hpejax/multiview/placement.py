@@ -24,10 +24,12 @@ _SETTLED_CAMERAS = 4  # So many fix each other well, and are held still while an
 
 
 class Fit(NamedTuple):
-    """Attributes:
-    views: the scene's, and last the camera that was tried.
-    affinity: its detections' mean with the people they are matched to. A person left unmatched counts as a stranger.
-    overlap: the seconds in which it and the scene both show somebody.
+    """A camera in a scene, and how well it fits.
+
+    Attributes:
+        views: the scene's, and last the camera that was tried.
+        affinity: its detections' mean with the people they are matched to. A person left unmatched counts as a stranger.
+        overlap: the seconds in which it and the scene both show somebody.
     """
 
     views: list[View]
@@ -42,9 +44,9 @@ class Fit(NamedTuple):
 class Trial:
     """A scene that has a slot for each person, and another camera, at a sample of the instants that they share."""
 
-    def __init__(self, scene: Sequence[View], view: View) -> None:
+    def __init__(self, scene: Sequence[View], view: View, count: int = _INSTANTS) -> None:
         self.views = [*scene, view]
-        period = min(PERIOD, view.seconds_in_view / _INSTANTS)
+        period = min(PERIOD, view.seconds_in_view / count)
         times = instants(scene, view.period * max(round(period / view.period), 1))
         step = times[1] - times[0] if len(times) > 1 else view.period
         is_shown = shows_anybody(scene, times)
@@ -52,7 +54,7 @@ class Trial:
         self.overlap = float(step * is_shared.sum())
         # The other instants hold the scene's own cameras in place.
         others = evenly(times[is_shown & ~is_shared], _INSTANTS // 3 if len(scene) > 1 else 0)
-        times = np.r_[evenly(times[is_shared], _INSTANTS), others]
+        times = np.r_[evenly(times[is_shared], count), others]
         self.people = Sample.of(scene, times)
         self.detections = Sample.of([view], times)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -30,6 +30,9 @@ _MIN_CHECKED_EVIDENCE = 0.8  # Against several cameras, a calibration or a state
 _EVIDENCE_OF_SHAPES = 0.5  # What a lifter adds for one person.
 _DOUBTFUL_MARGIN = 0.25
 _MIN_CONTRAST = 0.08
+_CLOSE_MERIT = 0.15
+_CYCLE_INSTANTS = 600
+_CYCLES_TRIED = 4
 _OTHER_CYCLE_SECONDS = 0.3
 _FOLLOWING_ROUNDS = 6
 
@@ -148,20 +151,37 @@ def _best_fit(scene: Sequence[View], view: View, sync: bool) -> Fit:
     *others, tried = best.views
     if len(fits) > 2 and not view.is_placed:
         # A motion that repeats gives the right place at a wrong lag. From that place, every lag can be judged.
-        for lag in synchronization.scan(others, tried, 2):
+        for lag in synchronization.scan(others, tried, _CYCLES_TRIED):
             if abs(lag.seconds) > PERIOD:
                 fits.append(polished(best._replace(views=[*others, tried.delayed(lag.seconds)])))
     if best is not unshifted:
         fits += [polished(best), Trial(others, dataclasses.replace(tried, time=view.time)).refined()]
     best = max(fits, key=merit)
-    *others, tried = best.views
-    rivals = (fit for fit in fits if abs(fit.views[-1].time[0] - tried.time[0]) > _OTHER_CYCLE_SECONDS)
-    if any(merit(fit) > merit(best) - no_lag_margin(best) for fit in rivals):
-        doubt = "the motion repeats, so its time offset may be whole cycles off."
-        best = best._replace(views=[*others, dataclasses.replace(tried, doubt=doubt)])
+    best = _among_cycles(best, fits, merit, no_lag_margin(best))
     for _ in range(_FOLLOWING_ROUNDS):
         *others, tried = best.views
         if (better := synchronization.followed(others, tried)) is None:
             break
         best = Trial(others, better).refined()
     return best
+
+
+def _among_cycles(best: Fit, fits: Sequence[Fit], merit: Callable[[Fit], float], margin: float) -> Fit:
+    """Cycles of one motion fit nearly alike. So they are compared again, under the same cameras and on more frames."""
+    *others, tried = best.views
+    times: list[np.ndarray] = []
+    for fit in sorted(fits, key=merit, reverse=True):
+        rival = fit.views[-1]
+        is_new = all(abs(rival.time[0] - time[0]) > _OTHER_CYCLE_SECONDS for time in times)
+        if is_new and rival.flip == tried.flip and merit(fit) > merit(best) - _CLOSE_MERIT:
+            times.append(rival.time)
+    if len(times) < 2:
+        return best
+    trials = (Trial(others, dataclasses.replace(tried, time=time), _CYCLE_INSTANTS) for time in times)
+    best, second, *_ = sorted((trial.measured() for trial in trials), key=merit, reverse=True)
+    doubt = (
+        "the motion repeats, so its time offset may be whole cycles off."
+        if merit(second) > merit(best) - margin
+        else ""
+    )
+    return Trial(others, dataclasses.replace(best.views[-1], doubt=doubt)).refined()

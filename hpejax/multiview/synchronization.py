@@ -26,7 +26,7 @@ _COST_PER_LOST_SECOND = 1.2  # In seconds times score.
 _MAX_JUMP_COST = 0.2
 
 _PARTNERS = 4  # The scene's cameras that one is compared with.
-_SCAN_INSTANTS = 40
+_SCAN_INSTANTS = 70
 _FOLLOWED_INSTANTS = 400  # At least, and at least ten a second.
 _NUDGE_SECONDS = 0.15
 _FOLLOW_SECONDS = 0.8
@@ -66,7 +66,7 @@ def scan(scene: Sequence[View], view: View, count: int) -> list[Lag]:
 
 def nudged(scene: Sequence[View], view: View) -> View:
     """At the best constant lag within a few frames."""
-    table = _Table.of(scene, view, _NUDGE_SECONDS, 2 * _SCAN_INSTANTS)
+    table = _Table.of(scene, view, _NUDGE_SECONDS, _SCAN_INSTANTS)
     return view if table is None else view.delayed(-table.best_constant() * view.period)
 
 
@@ -105,7 +105,7 @@ def followed(scene: Sequence[View], view: View) -> View | None:
 
 def contrast(scene: Sequence[View], view: View) -> float:
     """How much worse it fits at lags of up to a second or so. It is near 0 for strangers, and if nobody moves."""
-    table = _Table.of(scene, view, _FOLLOW_SECONDS, 2 * _SCAN_INSTANTS)
+    table = _Table.of(scene, view, _FOLLOW_SECONDS, _SCAN_INSTANTS)
     return 0.0 if table is None else table.score(0) - float(np.quantile(table.scores.mean(axis=0), 0.25))
 
 
