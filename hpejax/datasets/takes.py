@@ -87,15 +87,17 @@ class CameraTake(NamedTuple):
     def name(self) -> str:
         return self.cameras.names[0]
 
-    def most_prominent(self, count: int) -> "CameraTake":
-        """With only so many people."""
-        return self._replace(poses=self.poses.select(np.sort(np.concatenate(by_prominence(self.poses)[:count]))))
+    def for_training(self) -> Poses:
+        """Hand-held cameras share a world, but their rotations are not those of a rig."""
+        if self.survey is None or not self.survey.prior.sways.any():
+            return self.poses
+        return dataclasses.replace(self.poses, rig=np.full(len(self.poses), -1))
 
     def of_main_person(self) -> "CameraTake":
         """With a row for each frame of the first camera, if the cameras were matched."""
         if self.survey is None:
             return self
-        poses = self.most_prominent(1).poses
+        poses = self.poses.select(by_prominence(self.poses)[0])
         is_kept = (self.time >= self.start) & (self.frames <= self.last)
         frames, time = self.frames[is_kept], self.time[is_kept]
         keypoints = np.zeros((len(self.frames), *poses.keypoints.shape[1:]), np.float32)
@@ -153,14 +155,13 @@ def read_takes(path: PathLike, options: ReadOptions) -> Takes:
     paths = [] if formats.is_one_camera(path) else formats.entries(path)
     if all(map(formats.is_one_camera, paths)) and not (paths and _has_views(paths[0], options)):
         take = _read([path], options)
-        return Takes(take.poses, take.digest)
+        return Takes(take.for_training(), take.digest)
     takes = [_read([folder], options) for folder in paths]
     for folder, take in zip(paths, takes, strict=True):
         require(take.poses.views > 1, f"{folder}: a take needs two cameras or more, each a file or a folder in it.")
     digests = [take.digest or fingerprint(take.poses.keypoints) for take in takes]
-    return Takes(
-        Poses.concatenate([take.poses for take in takes]), "".join(digests) * any(take.digest for take in takes)
-    )
+    poses = Poses.concatenate([take.for_training() for take in takes])
+    return Takes(poses, "".join(digests) if any(take.digest for take in takes) else "")
 
 
 def _has_views(path: PathLike, options: ReadOptions) -> bool:
@@ -200,7 +201,7 @@ def _read(paths: Sequence[PathLike], options: ReadOptions) -> CameraTake:
     take = lifter and _matched(views, cameras, fps, lifter, options.sync)
     if not take:
         require(
-            not cameras.is_calibrated.any(),
+            options.calibration is None,
             f"{', '.join(names)}: no two of these agree under `calibration={options.calibration}`. {_CURE_MISMATCH}",
         )
         take = _paired(views, cameras, fps, options.sync, may_be_static=not lifter)

@@ -23,6 +23,7 @@ _PERSISTENCE_POSES = 300
 _PERSISTENCE_SECONDS = 2
 _SWAY_RATIO = 0.6  # A camera is hand-held if letting it turn leaves under this share of its error.
 _SWAY_SECONDS = 0.07  # Its turns are smoothed over so long.
+_SWAY_EXPLAINED = 0.75  # Letting static cameras turn too leaves over this share.
 _MIN_SWAY_SECONDS = 0.5
 _SWAY_BLOCK = 500  # Poses.
 _NOISE_RANGE = (0.6, 3.0)  # Of one camera's or joint's noise, over the usual.
@@ -116,11 +117,15 @@ def calibrate(
     if not fps or len(shared) < _MIN_SWAY_SECONDS * fps or not prior.std[:, :6].any():
         return Calibration(fit.rig, _noise_by_view(fit, confidence), None)
     free = bundle.adjust(rig, prior._replace(sways=prior.sways | True), sample, weight=weight, steps=4)
-    sways = _noise_by_view(free, confidence) < _SWAY_RATIO * _noise_by_view(fit, confidence)
-    if not sways.any():
+    if not (_noise_by_view(free, confidence) < _SWAY_RATIO * _noise_by_view(fit, confidence)).any():
         return Calibration(fit.rig, _noise_by_view(fit, confidence), None)
-    prior = prior._replace(sways=sways | (len(rig) == 2))  # Of two, either may be the one.
-    fit = bundle.adjust(free.rig, prior, sample, weight=weight, steps=_STEPS)
+    # One that sways makes all seem to. The fewest that explain it are taken; but of two, either may be the one.
+    rank = np.argsort(np.argsort(-free.turns.var(axis=0).sum(axis=-1)))
+    for count in range(1 if len(rig) > 2 else 2, len(rig) + 1):
+        prior = prior._replace(sways=rank < count)
+        fit = bundle.adjust(free.rig, prior, sample, weight=weight, steps=_STEPS)
+        if _SWAY_EXPLAINED * fit.noise < free.noise:
+            break
     return Calibration(fit.rig, _noise_by_view(fit, confidence), _turns(fit.rig, prior, seen, shared, frame, fps))
 
 

@@ -93,7 +93,8 @@ def match_cameras(
             group = other
     if len(group) < 2:
         return None
-    group = _by_majority(sorted(group, key=lambda own: own.number))
+    group = sorted(group, key=lambda own: own.number)
+    _require_a_true_side(group)
 
     warnings = []
     keypoints = []
@@ -116,10 +117,8 @@ def match_cameras(
     poses = _poses(group, keypoints, skeleton, scene_time, first.detections.fps or 1)
     index = poses.frame_numbers()
     poses = dataclasses.replace(poses, frame=frames[index], time=None if first.detections.time is None else time[index])
-    offsets = make_interp_spline(scene_time, time - first.time[0], k=min(1, len(time) - 1))(
-        [own.time[0] for own in group]
-    )
-    cameras = dataclasses.replace(rig_of(group), time_offset=offsets)
+    on_first_clock = make_interp_spline(scene_time, time - first.time[0], k=min(1, len(time) - 1))
+    cameras = dataclasses.replace(rig_of(group), time_offset=on_first_clock([own.time[0] for own in group]))
     to_file = np.array([own.flip.matrix(own.prior.lens[0, 1:3]) for own in group])
     survey = Survey(np.array(used), cameras, CameraPrior.concatenate([own.prior for own in group]), unit, to_file)
     spread = np.zeros((len(poses), len(footage), len(skeleton), 3), np.float32)
@@ -173,30 +172,14 @@ def _is_upside_down(view: View) -> bool:
     return bool(len(down)) and bool(np.mean(down[:, 1] > np.abs(down[:, 0])) > _UPSIDE_DOWN_SHARE)
 
 
-def _by_majority(group: list[View]) -> list[View]:
-    """If the first camera to be placed is the mirrored one, all others seem so. Then the world is mirrored back."""
-    is_mirrored = np.array([own.flip.sides for own in group])
-    if group[0].is_placed:
-        return group
-    names = [", ".join(own.name for own in group if own.flip.sides == side) for side in (False, True)]
+def _require_a_true_side(group: Sequence[View]) -> None:
+    mirrored = [own.name for own in group if own.flip.sides]
+    others = [own.name for own in group if not own.flip.sides]
     require(
-        2 * is_mirrored.sum() != len(group),
-        f"{names[0]} and {names[1]} are mirror images of each other, as a phone's front camera may give. Nothing tells "
-        "which is the true one, so flip the mirrored video back and detect again, or add a camera.",
+        group[0].is_placed or len(mirrored) != len(others),
+        f"{', '.join(others)} and {', '.join(mirrored)} are mirror images of each other, as a phone's front camera may "
+        "give. Nothing tells which is the true one, so flip the mirrored video back and detect again, or add a camera.",
     )
-    if 2 * is_mirrored.sum() < len(group):
-        return group
-
-    def mirrored(own: View) -> View:
-        rig = own.camera
-        signs = np.array([-1, 1, 1])
-        matrix = rig.matrix.copy()
-        matrix[:, 0, 2] = 2 * own.prior.lens[:, 1] - matrix[:, 0, 2]
-        rotation = signs[:, None] * rig.rotation * signs
-        camera = dataclasses.replace(rig, matrix=matrix, rotation=rotation, translation=signs * rig.translation)
-        return dataclasses.replace(own.flipped(MIRRORED), camera=camera)
-
-    return list(map(mirrored, group))
 
 
 def _repairs(

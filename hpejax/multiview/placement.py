@@ -28,7 +28,7 @@ class Fit(NamedTuple):
 
     Attributes:
         views: the scene's, and last the camera that was tried.
-        affinity: its detections' mean with the people they are matched to. A person left unmatched counts as a stranger.
+        affinity: its detections' mean with the people they are matched to. One left unmatched counts as a stranger.
         overlap: the seconds in which it and the scene both show somebody.
     """
 

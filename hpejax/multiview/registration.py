@@ -39,23 +39,30 @@ _FOLLOWING_ROUNDS = 6
 
 def register(views: Sequence[View], *, sync: bool = True) -> tuple[list[View], float]:
     """The largest group of cameras that agree, in one world and on one clock. It may be a single camera.
-    With them comes the mean `Fit.affinity` at which they were added.
 
     The cameras are taken in the order of how much they see, so the order in which they are given does not matter.
+
+    Returns:
+        The group, and the mean `Fit.affinity` at which they were added, less a margin for each repair.
     """
     usable = [view for view in views if (view.track >= 0).any(axis=1).sum() >= (MIN_FRAMES if sync else 1)]
     remaining = sorted(usable, key=lambda view: -view.period * view.keypoints[..., 2].sum(axis=2).max(axis=1).sum())
+    flips = {view.number: view.flip for view in views}
     best: list[View] = []
     score = 0.0
     while len(remaining) > max(len(best), 1):
-        group, affinities = _grow(remaining[0], remaining[1:], sync)
+        group, quality = _grow(remaining[0], remaining[1:], sync)
+        if len(remaining) > 2 and any(view.sways or view.flip != flips[view.number] for view in group):
+            # If the first is the faulty one, it is the others that seem so.
+            again = _grow(remaining[1], [*remaining[2:], remaining[0]], sync)
+            group, quality = max((group, quality), again, key=lambda found: (len(found[0]), found[1]))
         if len(group) > len(best):
-            best, score = group, sum(affinities) / max(len(affinities), 1)
+            best, score = group, quality
         remaining = [view for view in remaining if view.number not in {member.number for member in group}]
     return best, score
 
 
-def _grow(seed: View, others: Sequence[View], sync: bool) -> tuple[list[View], list[float]]:
+def _grow(seed: View, others: Sequence[View], sync: bool) -> tuple[list[View], float]:
     group = [seed]
     affinities = []
     scene = _scene(group)
@@ -68,7 +75,8 @@ def _grow(seed: View, others: Sequence[View], sync: bool) -> tuple[list[View], l
             queue.append((view, len(group)))
             continue
         group = [*with_rig(group, rig_of(fit.views[:-1])), fit.views[-1]]
-        affinities.append(fit.affinity)
+        is_flipped = fit.views[-1].flip != view.flip
+        affinities.append(fit.affinity - _MARGIN_OF_STANDING_STILL * (fit.views[-1].sways + is_flipped))
         scene = readjusted(_scene(group))
         group = with_rig(group, rig_of(scene))
     if sync and len(group) > 2:  # The first to be added were timed against few.
@@ -76,7 +84,7 @@ def _grow(seed: View, others: Sequence[View], sync: bool) -> tuple[list[View], l
         for index, view in enumerate(group[1:-1], 1):
             if not np.array_equal(view.time, own_time[view.number]):
                 group[index] = synchronization.nudged(scene[:index] + scene[index + 1 :], view)
-    return group, affinities
+    return group, sum(affinities) / max(len(affinities), 1)
 
 
 def _scene(views: Sequence[View]) -> list[View]:

@@ -126,12 +126,12 @@ def mirrored(view):
     ],
 )
 def test_a_flipped_camera_is_repaired_and_named(views, subject, tmp_path, fault, words):
-    faulty = fault(views[2])  # The nearest, which is placed first.
-    motion = capture(write(tmp_path / "take", [views[0], views[1], faulty]), fps=30)
+    faulty = fault(views[2])  # Among equals, the first is placed first, and then all others seem flipped.
+    motion = capture(write(tmp_path / "take", [faulty, views[0], views[1]]), fps=30)
     assert errors_of(motion.joints[:, 0], subject).mean() < 0.012
     assert len(motion.warnings) == 1
-    assert warned(motion, "cam3.json", words)
-    middle = motion.cameras.project(motion.joints[:, 0])[:, 2, 0]
+    assert warned(motion, "cam1.json", words)
+    middle = motion.cameras.project(motion.joints[:, 0])[:, 0, 0]
     assert np.median(np.abs(middle - faulty[:, 0, :2])) < 3
 
 
