@@ -77,7 +77,7 @@ def match_cameras(
     starts = sound_offsets([camera.loudness if sync else None for camera in footage])
     times = [camera.time + np.nan_to_num(start) for camera, start in zip(footage, starts, strict=True)]
     flips, known = _unflipped(known)
-    rig, prior = first_guess(known, [own.keypoints for own in tracks])
+    rig, prior = _first_guess(known, [own.keypoints for own in tracks])
 
     def view(number: int, flip: Flip) -> View:
         own = CameraPrior(*(part[[number]] for part in prior))
@@ -132,6 +132,15 @@ def _unflipped(known: CameraRig) -> tuple[list[Flip], CameraRig]:
     matrix = known.matrix.copy()
     matrix[:, [0, 1], [0, 1]] = np.abs(known.focal)
     return flips, dataclasses.replace(known, matrix=matrix)
+
+
+def _first_guess(known: CameraRig, keypoints: Sequence[np.ndarray]) -> tuple[CameraRig, CameraPrior]:
+    """A bump shifts the people in the picture, which would mislead the guess of its middle."""
+    rough, _ = first_guess(known, keypoints)
+    return first_guess(
+        known,
+        [bumps.undo_bumps(own, bumps.find_bumps(own), rough.select([view])) for view, own in enumerate(keypoints)],
+    )
 
 
 def _view(
