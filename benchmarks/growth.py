@@ -24,32 +24,8 @@ _JOBS = (
     ("predict", "deeppose", "video.mp4", 200, "frames", "out.npz"),
     ("predict", "maq", "video.mp4", 200, "frames", "out.txt"),
     ("predict", "eventhpe", "events.h5", 2_000_000, "events", "flow/out.flo"),
-    ("mocap", "", "take", 1800, "frames", "out"),
     ("launch", "canonpose", "poses.npz", 20_000, "instants", "run"),
 )
-
-
-def write_take(folder: Path, frames: int) -> None:
-    """Two built-in people before four simulated cameras, which start a few frames apart."""
-    import jax
-
-    from hpejax import synthetic
-
-    random = np.random.default_rng(0)
-    actions = random.choice(["reach", "jump", "kick", "squat"], 2 * frames // 60)
-    joints = np.concatenate(
-        [synthetic.figure_joints(*synthetic.make_motion(name, random, frames=60, fps=30)) for name in actions]
-    )
-    world = joints.reshape(2, frames, 1, -1, 3) + np.reshape([-1, 0, 0, 1, 0, 0.5], (2, 1, 1, 1, 3))
-    cameras = synthetic.CameraRange(distance=(5, 6), pitch=(0, 15), roll=(-2, 2))
-    filmed = synthetic.film(jax.random.key(0), world, np.array([0.0, 1, 0]), 1.5 * np.arange(4), cameras)
-    keypoints = np.asarray(synthetic.detect(jax.random.key(1), filmed, synthetic.SKELETON, synthetic.DetectorNoise()))
-    folder.mkdir()
-    for view in range(4):
-        people = keypoints[:, 10 * view :, view]
-        person, frame = np.indices(people.shape[:2]).reshape(2, -1)
-        labels = {"person": person, "frame": frame, "joint_names": synthetic.SKELETON.joints, "fps": 30}
-        np.savez(folder / f"cam{view}.npz", keypoints=np.concatenate(people)[:, None], **labels)
 
 
 def write_input(path: Path, size: int) -> None:
@@ -60,9 +36,7 @@ def write_input(path: Path, size: int) -> None:
     from hpejax.formats.media import video as videos
 
     poses, random = datasets.synthetic_views(24, seed=0), np.random.default_rng(0)
-    if not path.suffix:
-        write_take(path, size)
-    elif path.suffix == ".npz":
+    if path.suffix == ".npz":
         poses.select(np.arange(size) % len(poses)).save(path)
     elif path.suffix == ".json":
         rows = poses.with_skeleton(skeletons.load("halpe26")).keypoints[:24, 0].reshape(24, -1).tolist()
@@ -87,7 +61,7 @@ def main(_: list[str]) -> None:
         print(f"{command} --help: {run(command, '--help').seconds:.2f} s")
     for command, method, name, smaller, unit, output in _JOBS:
         model, costs = Path(_RUNS.value) / method, []
-        if method and not (model / "results.json").exists():
+        if not (model / "results.json").exists():
             train(model, f"{method}:smoke")
         for size in (smaller, smaller, 10 * smaller):  # The first call fills the cache of compiled programs.
             with tempfile.TemporaryDirectory() as folder:
@@ -96,11 +70,7 @@ def main(_: list[str]) -> None:
                 )
                 writer.start()
                 writer.join()
-                arguments = [
-                    f"--model={model if method else 'lifter'}",
-                    f"--input={folder}/{name}",
-                    f"--output={folder}/{output}",
-                ]
+                arguments = [f"--model={model}", f"--input={folder}/{name}", f"--output={folder}/{output}"]
                 if command == "launch":
                     arguments = [
                         f"--config={method}:smoke",
@@ -109,7 +79,7 @@ def main(_: list[str]) -> None:
                     ]
                 costs.append(run(command, *arguments))
         figures = (f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB" for cost in costs[1:])
-        print(f"{command} {method}", f"{smaller:,} {unit}", *figures, sep=" | ", flush=True)
+        print(f"{command}, {method}", f"{smaller:,} {unit}", *figures, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
