@@ -28,6 +28,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.fps = ()  # For takes whose cameras differ in frame rate: one for each camera.
     config.data.sync = True  # Remove the lag between a take's cameras.
     config.data.image_size = ""  # WIDTHxHEIGHT, for files that hold fractions of the image.
+    config.data.detector = ""  # For videos: BlazePose's .task or .tflite files, or a ViTPose model.
     config.data.views = 0  # Train on the first so many cameras; 0 for all.
     config.data.subjects = ()  # Train on these alone, if the file names its subjects.
     config.data.morph = ""  # Detections with `true_keypoints`: adds the morphing stage.

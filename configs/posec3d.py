@@ -31,6 +31,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.skeleton = ""  # For files that do not name their joints.
     config.data.classes = ""  # A text file with a name on each line, for a pickle's labels.
     config.data.image_size = ""  # WIDTHxHEIGHT, for files that hold fractions of the image.
+    config.data.detector = ""  # For videos: BlazePose's .task or .tflite files, or a ViTPose model.
     config.data.videos = ""  # Their folder, if they are not beside the keypoints.
     config.data.keep_empty = False  # Accept clips with nobody in them.
     config.data.people = 0  # The most in a frame, if not 10.

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hpejax import body, formats, geometry, losses, metrics, mocap, motion, ops, skeletons, structures, synthetic
     from hpejax.predictors import Predictor
     from hpejax.tasks.canonpose.predictor import LiftingPredictor
+    from hpejax.tasks.detector.predictor import DetectorPredictor
 
 __version__ = "0.4.0"
 
@@ -34,6 +35,8 @@ __all__ = [
 
 @overload
 def load(model: Literal["lifter"]) -> "LiftingPredictor": ...
+@overload
+def load(model: Literal["detector"]) -> "DetectorPredictor": ...
 @overload
 def load(model: str | os.PathLike[str]) -> "Predictor": ...
 def load(model: str | os.PathLike[str]) -> "Predictor":

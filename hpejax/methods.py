@@ -38,6 +38,7 @@ def make_task(config: "ConfigDict") -> "Task":
     from hpejax.datasets import layouts
     from hpejax.runtime import files
 
+    require(config.method != "detector", "The detector comes pretrained, and is not trained here.")
     if expects := config.get("expects"):
         for key in expects.given:
             require(config[key], f"This variant needs `config.{key}`. {layouts.expected(expects.name, expects.layout)}")

@@ -16,6 +16,7 @@ _ADDED_FOR_ALL = {"microbatches": 1, "shard_state": False, "remat": False, "tens
 _ADDED_BY_METHOD: dict[str, dict[str, Any]] = {
     "canonpose": {
         "data.detections": "",
+        "data.detector": "",
         "data.true_2d": False,
         "data.morph_subjects": [],
         "data.eval_subjects": [],
@@ -24,6 +25,7 @@ _ADDED_BY_METHOD: dict[str, dict[str, Any]] = {
     },
     "eventhpe": {"data.start": "", "data.start_body": "", "model.dtype": "float32"},
     "posec3d": {
+        "data.detector": "",
         "data.people": 0,
         "data.twice_from": 0,
         "volume.stride": 0,
@@ -63,11 +65,8 @@ def migrate_model(version: int, method: str, spec: dict[str, Any]) -> tuple[dict
     return spec, {key: path for key, path in paths.items() if path}
 
 
-def migrate_run(version: int, settings: Mapping[str, Any]) -> dict[str, Any]:
+def migrate_run(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Today's form of the settings in a run's `config.json`, which come and go by dotted key."""
-    if version >= 2:
-        return dict(settings)
-    # Version 1, up to release 0.3.1, gained keys from release to release.
     return _added(settings["method"]) | {key: value for key, value in settings.items() if key not in RETIRED_KEYS}
 
 

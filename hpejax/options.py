@@ -37,6 +37,12 @@ IMAGE_SIZE = Option("image_size", str, "WIDTHxHEIGHT of the image or sensor. For
 BODY = Option("body", str, "A body model's file or name, in place of the one that the model was trained with.")
 SPLIT = Option("split", str, "The data set's split, such as test, or an annotation pickle's xsub_val.")
 OVERLAY = Option("overlay", str, "Also draw the result: into this image or video, or this folder for photos.")
+DETECTOR = Option(
+    "detector",
+    str,
+    "The network that finds keypoints in videos: BlazePose's .task or .tflite files, or a ViTPose model's folder or "
+    "name on the Hugging Face hub. By default BlazePose's full model.",
+)
 FOCAL = Option("focal", float, "The focal length in the input's pixels. By default, as in the training data.")
 SUBJECTS = Option("subjects", list, "The data set's subjects to score on. By default its standard test subjects.")
 FPS = Option(

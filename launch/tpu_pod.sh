@@ -47,7 +47,7 @@ if $install; then
   trap 'rm -r "$scratch"' EXIT
   run git -C "$(dirname "$0")/.." archive "--output=$scratch/hpejax.tar.gz" --prefix=hpejax/ HEAD
   run gcloud compute tpus tpu-vm scp "$scratch/hpejax.tar.gz" "$tpu:" "${where[@]}"
-  on_workers install "$python" 'jax[tpu]' './hpejax.tar.gz[datasets,evaluation,gcs,hub,tensorboard,video]'
+  on_workers install "$python" 'jax[tpu]' './hpejax.tar.gz[datasets,evaluation,gcs,tensorboard]'
 fi
 if (($#)); then
   on_workers start "$(date +%Y%m%d-%H%M%S)-$$" "${python:-python3}" -m "hpejax.$module" --detect_cluster "$@"

@@ -1,4 +1,4 @@
-"""Clips from users' files: annotation pickles, any keypoint file, and folders of those."""
+"""Clips from users' files: annotation pickles, videos, any keypoint file, and folders of those."""
 
 import dataclasses
 import json
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from hpejax import formats
+from hpejax import formats, skeletons
 from hpejax.datasets.spilling import Spill
+from hpejax.detection import Detector
 from hpejax.errors import UserError, reading, require, suggestion
 from hpejax.formats import Annotations, Clip
 from hpejax.formats.clips import MAX_PEOPLE, gather_people
@@ -18,7 +19,7 @@ from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.media import video
 from hpejax.formats.sizes import Sizes, parse_size
 from hpejax.formats.timing import frame_range
-from hpejax.runtime.files import PathLike
+from hpejax.runtime.files import PathLike, in_natural_order
 from hpejax.skeletons import Skeleton
 from hpejax.structures import Detections, Poses
 from hpejax.tracking.people import find_people, in_view
@@ -39,6 +40,7 @@ class ClipReader:
         per_person: a clip for each person, not for the scene.
         people: the most in a frame, if not 10.
         keep: moves keypoints to the disk once there are many.
+        detector: for clips that are videos.
     """
 
     skeleton: str | None = None
@@ -48,6 +50,7 @@ class ClipReader:
     per_person: bool = False
     people: int = 0
     keep: Spill = dataclasses.field(default_factory=Spill)
+    detector: Detector = dataclasses.field(default_factory=Detector)
 
     def annotated(self, annotations: Annotations, split: str | None, folder: epath.Path) -> list[Clip]:
         """The clips of a pickle that lies in `folder`."""
@@ -65,6 +68,8 @@ class ClipReader:
             return [clip for entry in entries for clip in self.read(entry, root or path)]
         if is_annotations(path):
             return self.annotated(Annotations(path), None, path.parent)
+        if video.is_video(path):
+            return self._of_video(path)
         file = formats.read_keypoints(path, skeleton=self.skeleton, image_size=self.image_size, expected=self.expected)
         try:
             clips = list(self._of_poses(str(path), file) if isinstance(file, Poses) else self._of_view(str(path), file))
@@ -77,8 +82,12 @@ class ClipReader:
 
     def classes(self, folder: PathLike, names: Sequence[str] | None) -> tuple[list[Clip], list[str]]:
         """The labelled clips of a folder that holds a folder for each class, and the names of the labels."""
-        folders = [entry for entry in formats.entries(folder) if entry.is_dir()]
-        require(folders, f"{folder}: it must hold a folder for each class, with that class's keypoint files inside.")
+        with_videos = (path.parent for path in epath.Path(folder).glob("[!.]*/[!.]*") if video.is_video(path))
+        folders = in_natural_order({*(entry for entry in formats.entries(folder) if entry.is_dir()), *with_videos})
+        require(
+            folders,
+            f"{folder}: it must hold a folder for each class, with that class's videos or keypoint files inside.",
+        )
         names = list(names or [entry.name for entry in folders])
         clips = []
         for entry in folders:
@@ -86,6 +95,14 @@ class ClipReader:
             require(not formats.is_one_camera(entry), f"{entry}: give each clip's frames a folder inside its class's.")
             clips += [dataclasses.replace(clip, label=names.index(entry.name)) for clip in self.read(entry, folder)]
         return clips, names
+
+    def _of_video(self, path: epath.Path) -> list[Clip]:
+        """By default with COCO's joints. The detector's others are mostly in the face, and each costs a heatmap."""
+        poses = self.detector.poses(str(path)).with_skeleton(self.expected or skeletons.load("coco17"))
+        frames = video.Video(path)
+        changes: dict[str, Any] = {"image_size": frames.size, "video": None if self.videos is None else frames}
+        clips = self._of_poses(str(path), poses)
+        return [dataclasses.replace(clip, keypoints=self.keep(clip.keypoints), **changes) for clip in clips]
 
     def _of_view(self, name: str, view: Detections) -> Iterator[Clip]:
         require(view.layout != "stills", "it holds unrelated images, but an action needs the frames of a video.")

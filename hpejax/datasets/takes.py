@@ -13,12 +13,14 @@ from jaxtyping import Float, Int
 
 from hpejax import formats, multiview, skeletons
 from hpejax.datasets.rows import fingerprint
+from hpejax.detection import Detector
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.calibration import read_calibration
 from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.formats.keypoints.poses_file import in_pixels
 from hpejax.formats.media.sound import read_loudness, video_beside
-from hpejax.formats.sizes import Sizes, parse_sizes, size_of_each
+from hpejax.formats.media.video import Video, is_video
+from hpejax.formats.sizes import Size, Sizes, parse_sizes, size_of_each
 from hpejax.formats.timing import DEFAULT_FPS, MAX_FPS, frame_range, steady_frames
 from hpejax.multiview import SingleViewLifter, Survey, epipolar, pairwise
 from hpejax.multiview.sound import LOUDNESS_RATE
@@ -50,6 +52,7 @@ class ReadOptions:
         calibration: a TOML file with the cameras' intrinsics, and perhaps their extrinsics.
         lifter: gives the network whose poses match the cameras. Without it, or for a skeleton that it does not know,
             they are matched on one individual; unless their extrinsics are given.
+        detector: for the cameras that are videos.
     """
 
     skeleton: str | None = None
@@ -58,6 +61,7 @@ class ReadOptions:
     sync: bool = True
     calibration: PathLike | None = None
     lifter: Callable[[], SingleViewLifter] | None = None
+    detector: Detector = dataclasses.field(default_factory=Detector)
 
 
 class CameraTake(NamedTuple):
@@ -86,6 +90,12 @@ class CameraTake(NamedTuple):
     @property
     def name(self) -> str:
         return self.cameras.names[0]
+
+    def logged(self) -> "CameraTake":
+        """Itself, once its warnings are in the log."""
+        for warning in self.warnings:
+            _log.warning("%s", warning)
+        return self
 
     def for_training(self) -> Poses:
         """Hand-held cameras share a world, but their rotations are not those of a rig."""
@@ -117,30 +127,29 @@ def open_take(
     sync: bool | None = None,
     calibration: PathLike | None = None,
     lifter: SingleViewLifter | None = None,
+    detector: Detector | None = None,
 ) -> CameraTake:
     """One take as a user gives it, with every option either acting or refused. See `ReadOptions`.
 
     Args:
-        inputs: a file or folder for each camera, a folder of those, a file that holds all the views, or poses.
+        inputs: a video, keypoint file or folder for each camera; a folder of those; a file that holds all the
+            views; or poses.
     """
+    detector = detector or Detector()
     options = ReadOptions(
-        skeleton, image_size, fps, sync is not False, calibration, (lambda: lifter) if lifter else None
+        skeleton, image_size, fps, sync is not False, calibration, (lambda: lifter) if lifter else None, detector
     )
     if isinstance(inputs, Poses):
         take = _of_one_file("the poses", _at_rates([in_pixels(inputs, image_size)], fps)[0], options)
     else:
         take = _read(one_or_many(inputs), options)
+    detector.require_used(take.name)
     require_skeleton_used(skeleton, [take.poses.skeleton], take.name)
     require(
         not sync or len(set(take.cameras.names)) == take.poses.views,
         f"{take.name}: the views of one file are synchronised already. Leave out `sync=`, or give a file for each.",
     )
     return take
-
-
-def read_take(paths: Sequence[PathLike], options: ReadOptions) -> Poses:
-    """The poses of one take among many, for which `options.skeleton` may not be meant."""
-    return _read(paths, options).poses
 
 
 class Takes(NamedTuple):
@@ -153,10 +162,12 @@ class Takes(NamedTuple):
 def read_takes(path: PathLike, options: ReadOptions) -> Takes:
     """Reads a folder of takes as one set of poses, with a clip for each person in each; or a single take."""
     paths = [] if formats.is_one_camera(path) else formats.entries(path)
-    if all(map(formats.is_one_camera, paths)) and not (paths and _has_views(paths[0], options)):
-        take = _read([path], options)
+    if all(formats.is_one_camera(path) or _video_in(path) for path in paths) and not (
+        paths and _has_views(paths[0], options)
+    ):
+        take = _read([path], options).logged()
         return Takes(take.for_training(), take.digest)
-    takes = [_read([folder], options) for folder in paths]
+    takes = [_read([folder], options).logged() for folder in paths]
     for folder, take in zip(paths, takes, strict=True):
         require(take.poses.views > 1, f"{folder}: a take needs two cameras or more, each a file or a folder in it.")
     digests = [take.digest or fingerprint(take.poses.keypoints) for take in takes]
@@ -177,16 +188,22 @@ def _read(paths: Sequence[PathLike], options: ReadOptions) -> CameraTake:
     require(paths, "Give at least one input.")
     if len(paths) == 1 and not formats.is_one_camera(paths[0]):
         paths = sorted(formats.entries(paths[0]), key=lambda path: natural_key(path.name)) or paths
-    names = [os.fspath(path) for path in paths]
+    names = [os.fspath(_video_in(path) or path) for path in paths]
     videos = {_SPORTS2D_PERSON.sub("", name) for name in set(names)}
     require(len(videos) == len(set(names)), f"{', '.join(names)}: some are people of one video, not cameras. Give one.")
     require(len(set(names)) == len(names), f"{max(names, key=names.count)} is given twice. Give each camera once.")
+    if any(map(is_video, names)):
+        # All that can be refused is, before the long work of detecting.
+        _cameras(names, options)
+        _require_rates(options.fps, len(names))
     # One file may hold several views, and then takes a size for each.
     sizes: Sequence[Sizes | None] = size_of_each(options.image_size, len(names)) if names[1:] else [options.image_size]
-    files = [
-        formats.read_keypoints(name, skeleton=options.skeleton, image_size=size)
+    read = {
+        name: formats.read_keypoints(name, skeleton=options.skeleton, image_size=size)
         for name, size in zip(names, sizes, strict=True)
-    ]
+        if not is_video(name)
+    }
+    files = [read[name] if name in read else options.detector.poses(name) for name in names]
     files = _at_rates(files, options.fps)
     if len(files) == 1:
         return _of_one_file(names[0], files[0], options)
@@ -205,9 +222,26 @@ def _read(paths: Sequence[PathLike], options: ReadOptions) -> CameraTake:
             f"{', '.join(names)}: no two of these agree under `calibration={options.calibration}`. {_CURE_MISMATCH}",
         )
         take = _paired(views, cameras, fps, options.sync, may_be_static=not lifter)
-    for warning in take.warnings:
-        _log.warning("%s", warning)
     return take._replace(digest=fingerprint([view.keypoints for view in views]) if take.survey else "")
+
+
+def _video_in(folder: PathLike) -> PathLike | None:
+    """The video of a camera's folder that holds just that."""
+    found = [] if formats.is_one_camera(folder) else formats.entries(folder)
+    return found[0] if len(found) == 1 and is_video(found[0]) else None
+
+
+def _image_sizes(names: Sequence[str], given: Sizes | None) -> list[Size | None]:
+    sizes = list(size_of_each(given, len(names)))
+    for view, name in enumerate(names):
+        if is_video(name):
+            width, height = Video(name).size
+            require(
+                sizes[view] in (None, (width, height)),
+                f"{name} is {width}x{height}, unlike its `image_size=`. Leave that out, or give one for each camera.",
+            )
+            sizes[view] = width, height
+    return sizes
 
 
 def _matched(
@@ -241,7 +275,7 @@ def _matched(
 
 
 def _loudness(name: str) -> np.ndarray | None:
-    video = video_beside(name)
+    video = name if is_video(name) else video_beside(name)
     try:
         return read_loudness(video, LOUDNESS_RATE) if video else None
     except UserError as error:  # The video was not asked for, so it must not stop the take.
@@ -280,7 +314,7 @@ def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> C
 
 
 def _cameras(names: Sequence[str], options: ReadOptions) -> CameraRig:
-    sizes = np.array([size or (np.nan, np.nan) for size in size_of_each(options.image_size, len(names))], float)
+    sizes = np.array([size or (np.nan, np.nan) for size in _image_sizes(names, options.image_size)], float)
     cameras = dataclasses.replace(CameraRig.uncalibrated(len(names)), names=tuple(names), size=sizes)
     require(options.calibration is None or len(names) > 1, "`calibration=` needs two cameras or more.")
     return cameras if options.calibration is None else read_calibration(options.calibration, cameras)
@@ -288,14 +322,18 @@ def _cameras(names: Sequence[str], options: ReadOptions) -> CameraRig:
 
 def _at_rates(files: Sequence[File], fps: Sequence[float]) -> list[File]:
     """The files at the frame rates that the user states, which take the place of their own rates and times."""
-    require(
-        len(fps) in (0, 1, len(files)) and all(1 / MAX_FPS < rate < MAX_FPS for rate in fps),
-        f"`fps=` takes one positive frame rate, or one for each of the {len(files)} inputs.",
-    )
+    _require_rates(fps, len(files))
     if not fps:
         return list(files)
     rates = np.resize(fps, len(files)).tolist()
     return [dataclasses.replace(file, fps=rate, time=None) for file, rate in zip(files, rates, strict=True)]
+
+
+def _require_rates(fps: Sequence[float], inputs: int) -> None:
+    require(
+        len(fps) in (0, 1, inputs) and all(1 / MAX_FPS < rate < MAX_FPS for rate in fps),
+        f"`fps=` takes one positive frame rate, or one for each of the {inputs} inputs.",
+    )
 
 
 def _one_camera(name: str, file: Poses | Detections, skeleton: Skeleton) -> Detections:

@@ -1,9 +1,9 @@
-"""Turns the keypoints of uncalibrated cameras into 3D motion.
+"""Turns the videos or keypoints of uncalibrated cameras into 3D motion.
 
   python -m hpejax.mocap --input=CAMERA [--input=CAMERA ...] --output=DIR
 
-A CAMERA is any keypoint file or folder, and a folder of those is a whole take. DIR gets motion.npz, cameras.toml,
-and each person's .trc and .csv.
+A CAMERA is a video or any keypoint file or folder, and a folder of those is a whole take. DIR gets motion.npz,
+cameras.toml, each person's .trc and .csv, and the videos' keypoints/, which the same command uses again.
 """
 
 import logging
@@ -12,6 +12,7 @@ from absl import flags
 
 from hpejax import cli, inputs
 from hpejax.mocap import capture
+from hpejax.options import DETECTOR
 
 _log = logging.getLogger("hpejax.mocap")
 
@@ -19,7 +20,10 @@ _log = logging.getLogger("hpejax.mocap")
 def main() -> None:
     given = cli.FLAGS
 
-    from hpejax.motion.captured import check_folder  # Late, so that --help and mistyped flags answer at once.
+    # Late, so that --help and mistyped flags answer at once.
+    from etils import epath
+
+    from hpejax.motion.captured import KEYPOINTS, check_folder
 
     check_folder(given.output, tuple(given.input))
     with inputs.protected():
@@ -33,13 +37,15 @@ def main() -> None:
             image_size=given.image_size,
             sync=given.sync,
             model=given.model,
+            detector=given.detector,
+            keypoints=epath.Path(given.output) / KEYPOINTS,
         )
         motion.save_folder(given.output, angles=given.angles)
     _log.info("Wrote %s: %s", given.output, motion.summary())
 
 
 if __name__ == "__main__":
-    flags.DEFINE_multi_string("input", None, "A camera's keypoint file or folder, once for each; or a folder of those.")
+    flags.DEFINE_multi_string("input", None, "A camera's video or keypoints, once for each; or a folder of those.")
     flags.DEFINE_string("output", None, "The folder to write the results into.")
     flags.DEFINE_float("height", None, "The most prominent person's height in metres, for the scale. 1.7 by default.")
     flags.DEFINE_string("calibration", None, "A TOML file of Pose2Sim or Anipose, whole or with intrinsics only.")
@@ -50,4 +56,5 @@ if __name__ == "__main__":
     flags.DEFINE_bool("sync", None, "Estimate each camera's time offset, the default. --nosync trusts frame numbers.")
     flags.DEFINE_bool("angles", False, "Fit a body, and add its joint angles to each .csv.")
     flags.DEFINE_string("model", "lifter", "The CanonPose model to lift with, such as a run's folder.")
+    flags.DEFINE_string(DETECTOR.name, None, DETECTOR.help)
     cli.run(main, __doc__, required=["input", "output"])

@@ -29,11 +29,13 @@ def capture(
     image_size: "Sizes | None" = None,
     sync: bool | None = None,
     model: "PathLike" = "lifter",
+    detector: "PathLike | None" = None,
+    keypoints: "PathLike | None" = None,
 ) -> "CapturedMotion":
     """The 3D motion in one take. The cameras need no calibration and no common clock.
 
     Args:
-        inputs: a keypoint file or folder for each camera; a folder of those; or a poses file with all the views.
+        inputs: a video, keypoint file or folder for each camera; a folder of those; or a poses file with all views.
         height: of the most prominent person, in metres. It sets the scale, and is 1.7 by default.
         calibration: a TOML file of Pose2Sim or Anipose. With extrinsics it gives the scale, and any skeleton works.
         people: keep only so many, the most prominent.
@@ -42,6 +44,9 @@ def capture(
         image_size: (width, height), or one such for each camera. Keypoints in fractions of the image need it.
         sync: False takes equal frame numbers as simultaneous. Otherwise each camera's time offset is estimated.
         model: a CanonPose model, such as one that was fine-tuned on your own takes.
+        detector: other weights for finding the keypoints in videos: BlazePose's `.task` or `.tflite` files, with
+            commas between them; or a ViTPose model's folder, or its name on the Hugging Face hub.
+        keypoints: the folder in which videos' detections are kept for the next call. By default the cache.
 
     Returns:
         The scene in metres with y up, with its cameras. Its `save` writes a folder of results, and its
@@ -49,8 +54,9 @@ def capture(
     """
     # Late, so that the command's --help answers at once.
     from hpejax import motion, multiview, store
-    from hpejax.datasets.takes import open_take
-    from hpejax.mocap import assessment
+    from hpejax.datasets.takes import CameraTake, open_take
+    from hpejax.detection import Detector
+    from hpejax.mocap import assessment, feedback
     from hpejax.motion.scenes import require_one_scene
     from hpejax.multiview.reconstruction import require_height
     from hpejax.runtime.files import one_or_many
@@ -66,19 +72,33 @@ def capture(
     with reading(stored.source, "a stored model"):
         predictor.check_weights()
     lifter = predictor.for_multiview()
-    take = open_take(
-        inputs,
-        skeleton=skeleton,
-        image_size=image_size,
-        fps=frame_rates(fps),
-        sync=sync,
-        calibration=calibration,
-        lifter=lifter,
-    )
-    require_one_scene(take.poses, take.name)
-    if take.cameras.is_calibrated.all() and not lifter.knows(take.poses.skeleton):
-        lifter = multiview.SingleViewLifter.blank(take.poses.skeleton)
-    found = multiview.reconstruct(take.poses, lifter, name=take.name, cameras=take.cameras, survey=take.survey)
+    detecting = Detector(detector, keypoints)
+    rates = frame_rates(fps)
+
+    def reconstructed() -> tuple[CameraTake, multiview.Reconstruction]:
+        take = open_take(
+            inputs,
+            skeleton=skeleton,
+            image_size=image_size,
+            fps=rates,
+            sync=sync,
+            calibration=calibration,
+            lifter=lifter,
+            detector=detecting,
+        )
+        require_one_scene(take.poses, take.name)
+        own = lifter
+        if take.cameras.is_calibrated.all() and not lifter.knows(take.poses.skeleton):
+            own = multiview.SingleViewLifter.blank(take.poses.skeleton)
+        return take, multiview.reconstruct(take.poses, own, name=take.name, cameras=take.cameras, survey=take.survey)
+
+    take, found = reconstructed()
+    repairs = []
+    for video, corrected in feedback.corrections(detecting, take, found, rates):
+        detecting.replace(video, corrected.poses)
+        repairs.append(f"{video}: somebody whom it lost was found again in {corrected.frames} frames, by the others.")
+    if repairs:
+        take, found = reconstructed()
     found, scale = assessment.at_true_scale(found, height)
     scene = motion.from_reconstruction(found, take)
     # Those who are not wanted still help to calibrate.
@@ -86,12 +106,13 @@ def capture(
 
     files = [] if isinstance(inputs, Poses) else one_or_many(inputs)
     doubts = assessment.doubts(found, scene)
-    for doubt in doubts:
-        _log.warning("%s", doubt)
+    for warning in (*take.warnings, *repairs, *doubts):
+        _log.warning("%s", warning)
     return dataclasses.replace(
         scene,
         time=scene.time - take.start,
         assumptions=(*scale, *assessment.assumptions(found, take)),
-        warnings=(*take.warnings, *doubts),
+        warnings=(*take.warnings, *repairs, *doubts),
         sources=tuple(os.fspath(path) for path in [*files, calibration] if path is not None),
+        detections=detecting.kept_files(),
     )

@@ -14,29 +14,36 @@ from hpejax.models.platforms import by_platform
 from hpejax.models.recomputing import RematBlock
 
 Sizes = tuple[int, ...]
+Padding = tuple[tuple[int, int], ...]
 
 kaiming = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
-@jax.jit(static_argnums=2)
-def convolve(x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], strides: Sizes) -> Float[Array, "B ... O"]:
-    """Pads by half the kernel on both sides. A kernel with one input channel is depthwise."""
+@jax.jit(static_argnums=(2, 3))
+def convolve(
+    x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], strides: Sizes, padding: Padding | None = None
+) -> Float[Array, "B ... O"]:
+    """A kernel with one input channel is depthwise.
+
+    Args:
+        padding: for images, the zeros before and after each axis. By default half the kernel on both sides.
+    """
     return by_platform(
         x,
         kernel,
-        cpu=functools.partial(cpu.convolve, strides=strides),
-        default=functools.partial(convolve_natively, strides=strides),
+        cpu=functools.partial(cpu.convolve, strides=strides, padding=padding),
+        default=functools.partial(convolve_natively, strides=strides, padding=padding),
     )
 
 
-def convolve_natively(x: Array, kernel: Array, strides: Sizes) -> Array:
+def convolve_natively(x: Array, kernel: Array, strides: Sizes, padding: Padding | None = None) -> Array:
     """`convolve` by XLA's own operation."""
     axes = "THW"[-len(strides) :]
     return jax.lax.conv_general_dilated(
         x,
         kernel,
         strides,
-        _padding(kernel.shape[:-2]),
+        padding or _padding(kernel.shape[:-2]),
         dimension_numbers=(f"N{axes}C", f"{axes}IO", f"N{axes}C"),
         feature_group_count=x.shape[-1] // kernel.shape[-2],
     )

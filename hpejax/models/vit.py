@@ -12,6 +12,7 @@ from hpejax.models.linear import Linear
 from hpejax.models.recomputing import RematBlock
 
 _HEAD_WIDTH = 64
+_EPSILON = 1e-6
 _small = nn.initializers.normal(0.02)
 
 
@@ -26,6 +27,8 @@ class TransformerBlock(RematBlock):
     """Attention and an MLP, each with a norm before it and a LayerScale after it."""
 
     dtype: DTypeLike = jnp.float32
+    heads: int | None = None
+    epsilon: float = _EPSILON
 
     @nn.compact
     def __call__(self, x: Float[Array, "B N W"]) -> Float[Array, "B N W"]:
@@ -37,11 +40,11 @@ class TransformerBlock(RematBlock):
         def layer_scale(name: str) -> Array:
             return self.param(name, nn.initializers.constant(0.3), (width,))
 
-        normal = nn.LayerNorm(name="norm1")(x)
+        normal = nn.LayerNorm(self.epsilon, name="norm1")(x)
         q, k, v = (dense(normal, width, name) for name in ("query", "key", "value"))
-        heads = max(width // _HEAD_WIDTH, 1)
+        heads = self.heads or max(width // _HEAD_WIDTH, 1)
         x += layer_scale("gain1") * dense(attend(q, k, v, heads), width, "out")
-        hidden = dense(nn.LayerNorm(name="norm2")(x), 4 * width, "fc1")
+        hidden = dense(nn.LayerNorm(self.epsilon, name="norm2")(x), 4 * width, "fc1")
         hidden *= (1 + jax.lax.erf(hidden * 0.5**0.5)) / 2  # GELU. JAX's own goes through erfc, which is slower.
         return x + layer_scale("gain2") * dense(hidden, width, "fc2")
 
@@ -52,6 +55,9 @@ class ViT(nn.Module):
     Attributes:
         frozen: no gradient reaches this many blocks at the start, nor what comes before them.
         stem: patches are embedded by a few convolutions, which learn from far less data (Xiao et al., 2021).
+        heads: by default one for each 64 channels.
+        epsilon: of the norms.
+        summary: a class token joins the patches.
     """
 
     depth: int = 12
@@ -60,6 +66,9 @@ class ViT(nn.Module):
     frozen: int = 0
     stem: bool = False
     dtype: DTypeLike = jnp.float32
+    heads: int | None = None
+    epsilon: float = _EPSILON
+    summary: bool = True
 
     @nn.compact
     def __call__(self, images: Float[Array, "B H W C"], train: bool) -> list[Float[Array, "B h w F"]]:
@@ -76,9 +85,13 @@ class ViT(nn.Module):
         batch, rows, columns, _ = patches.shape
         x = Linear(self.width, self.dtype, name="embedding")(patches)
         x += self.param("positions", _small, x.shape[1:])
-        cls_token = jnp.broadcast_to(self.param("summary", _small, (self.width,)), (batch, 1, self.width))
-        x = jnp.concatenate([cls_token, x.reshape(batch, -1, self.width)], axis=1)
+        x = x.reshape(batch, -1, self.width)
+        if self.summary:
+            cls_token = jnp.broadcast_to(self.param("summary", _small, (self.width,)), (batch, 1, self.width))
+            x = jnp.concatenate([cls_token, x], axis=1)
         for index in range(self.depth):
-            x = TransformerBlock(self.dtype, name=f"block{index}")(x)
+            x = TransformerBlock(self.dtype, self.heads, self.epsilon, name=f"block{index}")(x)
             x = jax.lax.stop_gradient(x) if index + 1 == self.frozen else x
-        return [nn.LayerNorm(name="norm")(x)[:, 1:].reshape(batch, rows, columns, self.width)]
+        return [
+            nn.LayerNorm(self.epsilon, name="norm")(x)[:, -rows * columns :].reshape(batch, rows, columns, self.width)
+        ]

@@ -1,12 +1,14 @@
 """A `Motion` that can be analysed and saved."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 from etils import epath
 from jaxtyping import Float
 
 from hpejax import inputs
+from hpejax.detection.journal import copy_kept
 from hpejax.errors import require
 from hpejax.formats.calibration import write_calibration
 from hpejax.formats.outputs import require_outside
@@ -15,14 +17,22 @@ from hpejax.motion.body_fit import BodyFit, fit_body
 from hpejax.runtime.files import PathLike, require_no_input, write_npz
 from hpejax.structures import Motion
 
+KEYPOINTS = "keypoints"
+
 _IN_A_FOLDER = (".trc", ".csv")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CapturedMotion(Motion):
-    """`sources` are the files and folders that it came from, which `save` never writes over."""
+    """A `Motion` that knows its files.
+
+    Attributes:
+        sources: the files and folders that it came from, which `save` never writes over.
+        detections: the files with its videos' keypoints, under their names in a folder of results.
+    """
 
     sources: tuple[str, ...] = ()
+    detections: Mapping[str, str] = dataclasses.field(default_factory=dict)
     _fits: dict[int, BodyFit] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def body_fit(self, person: int = 0) -> BodyFit:
@@ -61,7 +71,7 @@ class CapturedMotion(Motion):
                     self._save_person(file, person, angles)
 
     def save_folder(self, path: PathLike, *, angles: bool = False) -> None:
-        """Writes `motion.npz`, `cameras.toml`, and each person's `.trc` and `.csv`."""
+        """Writes `motion.npz`, `cameras.toml`, each person's `.trc` and `.csv`, and the videos' `keypoints/`."""
         folder = epath.Path(path)
         check_folder(folder, self.sources)
         series = [self._files(folder, "", suffix) for suffix in _IN_A_FOLDER]
@@ -70,6 +80,8 @@ class CapturedMotion(Motion):
                 require_no_input(file)
             write_npz(folder / "motion.npz", self.arrays())
             write_calibration(folder / "cameras.toml", self.cameras)
+            for name, kept in self.detections.items():
+                copy_kept(epath.Path(kept), folder / KEYPOINTS / name)
             for files in series:
                 for person, file in enumerate(files):
                     self._save_person(file, person, angles)

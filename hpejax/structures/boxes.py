@@ -65,6 +65,10 @@ class Boxes:
         size = margin * self.size
         return self.from_center_size(np.concatenate([self.center, np.maximum(size, min_aspect * size[..., ::-1])], -1))
 
+    def grown(self, share: float) -> Self:
+        """With this share of its longer side added all around each."""
+        return type(self)(self.corners + share * self.size.max(axis=-1, keepdims=True) * np.array([-1, -1, 1, 1]))
+
     def iou(self, other: Self) -> Float[np.ndarray, "N M"]:
         """The intersection over union of each of these N boxes with each of the other M."""
         first = np.maximum(self.corners[:, None, :2], other.corners[:, :2])

@@ -130,9 +130,12 @@ class Poses:
         keypoints = skeletons.map_keypoints(self.keypoints, self.skeleton, skeleton)
         return dataclasses.replace(self, keypoints=keypoints, skeleton=skeleton, **changes)
 
+    def arrays(self) -> dict[str, Any]:
+        """Those of a poses file."""
+        return self._known("keypoints", *GROUND_TRUTHS) | self.labels() | {"joint_names": self.skeleton.joints}
+
     def save(self, path: PathLike) -> None:
-        arrays = self._known("keypoints", *GROUND_TRUTHS) | self.labels()
-        write_npz(path, arrays | {"joint_names": self.skeleton.joints})
+        write_npz(path, self.arrays())
 
     def _known(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

@@ -134,7 +134,7 @@ def _read_config(path: epath.Path) -> tuple[dict[str, Any], str, int]:
         require(
             version <= migrations.RUN_VERSION, f"it has format version {version}, from a newer hpejax. Upgrade hpejax."
         )
-    return migrations.migrate_run(version, settings), fingerprint, version
+    return migrations.migrate_run(settings), fingerprint, version
 
 
 def _by_dotted_key(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Skeletons drawn over an image."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image, ImageColor, ImageDraw
@@ -11,9 +13,12 @@ _MIN_OPACITY = 0.35
 
 
 def with_skeletons(
-    image: UInt8[np.ndarray, "H W 3"], people: Float[np.ndarray, "P J 3"], skeleton: Skeleton
+    image: UInt8[np.ndarray, "H W 3"],
+    people: Float[np.ndarray, "P J 3"],
+    skeleton: Skeleton,
+    labels: Sequence[str] = (),
 ) -> UInt8[np.ndarray, "H W 3"]:
-    """Left in blue and right in orange. The less confident a joint, the fainter it is."""
+    """Left in blue and right in orange. The less confident a joint, the fainter it is. Labels go above heads."""
     canvas = Image.fromarray(image)
     draw = ImageDraw.Draw(canvas, "RGBA")
     colors = joint_colors(skeleton, MIDDLE_ON_PHOTOS)
@@ -32,4 +37,8 @@ def with_skeletons(
         for (x, y, confidence), color in zip(keypoints.tolist(), colors, strict=True):
             if confidence > 0:
                 draw.circle((x, y), width, ink(color, confidence))
+    size = max(max(canvas.size) // 50, 10)
+    for keypoints, label in zip(people, labels, strict=False):
+        x, y, _ = keypoints[np.where(keypoints[:, 2] > 0, keypoints[:, 1], np.inf).argmin()].tolist()
+        draw.text((x, max(y - size, size)), label, anchor="mm", font_size=size, stroke_width=2, stroke_fill="black")
     return np.asarray(canvas)

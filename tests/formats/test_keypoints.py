@@ -29,7 +29,7 @@ def track(people):
 
 
 def read(path, **options):
-    return takes.read_take([path], takes.ReadOptions(**options))
+    return takes.open_take(path, **options).poses
 
 
 def dump(path, document):

@@ -31,7 +31,7 @@ def read(request, tmp_path, people):
             write_mmpose(path, keypoints)
         else:
             np.savez(path, keypoints=keypoints[:, None], joint_names=names)
-        return takes.read_take([path], takes.ReadOptions("h36m17")).keypoints[:, 0]
+        return takes.read_takes(path, takes.ReadOptions("h36m17")).poses.keypoints[:, 0]
 
     return read
 

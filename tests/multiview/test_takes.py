@@ -24,7 +24,7 @@ def write(path, *tracks):
 
 
 def read(*paths, **options):
-    return takes.read_take(paths, takes.ReadOptions("h36m17", **options))
+    return takes.open_take(paths, skeleton="h36m17", **options).logged().poses
 
 
 def moved(track, scale, shift):

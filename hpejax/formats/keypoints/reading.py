@@ -17,6 +17,7 @@ from hpejax.formats.keypoints.canonpose_pickle import read_detections
 from hpejax.formats.keypoints.naming import SkeletonHint
 from hpejax.formats.keypoints.parsed import Parsed, frame_numbers
 from hpejax.formats.keypoints.poses_file import in_pixels, poses_from_arrays
+from hpejax.formats.media.video import is_video
 from hpejax.formats.sizes import Sizes, size_of_each
 from hpejax.formats.timing import Clock, checked_fps, require_affordable
 from hpejax.runtime.files import PathLike, in_natural_order, suffix_of
@@ -88,14 +89,26 @@ def is_one_camera(path: PathLike) -> bool:
 
 
 def entries(folder: PathLike) -> list[epath.Path]:
-    """The keypoint files and the folders with any such inside, with `cam2` before `cam10`."""
-    folder = epath.Path(folder)
+    """The keypoint files and the folders with any such inside, with `cam2` before `cam10`; or else the videos.
+
+    Videos beside keypoints are those that the keypoints were made from, or pictures of them.
+    """
+    return _keypoint_entries(epath.Path(folder)) or _video_entries(epath.Path(folder))
+
+
+def _video_entries(folder: epath.Path) -> list[epath.Path]:
+    return in_natural_order(
+        path for path in _visible(folder) if is_video(path) or (path.is_dir() and _video_entries(path))
+    )
+
+
+def _keypoint_entries(folder: epath.Path) -> list[epath.Path]:
     files = _without_deeplabcuts_extras(_listed(folder, _JSON + _TABLES + _ARRAYS + _PICKLES))
     # Tools write one result in several formats, which must not count as several cameras.
     for suffixes in (_HDF5[:2], _HDF5[2:]):
         files = files or _without_deeplabcuts_extras(_listed(folder, suffixes))
     files = files or [file for file in _listed(folder, (".trc",)) if "_px" in file.name]
-    folders = [path for path in _visible(folder) if path.is_dir() and (entries(path) or _label_files(path))]
+    folders = [path for path in _visible(folder) if path.is_dir() and (_keypoint_entries(path) or _label_files(path))]
     return in_natural_order(files + folders)
 
 
@@ -161,8 +174,8 @@ def _parse_folder(folder: epath.Path, hint: SkeletonHint) -> Parsed:
     if suffix_of(files[0]) == ".txt":
         parsed = text_layouts.parse_ultralytics_labels(zip(frames, files, strict=True), hint)
         # Ultralytics counts a video's frames from 1, and does not pad their numbers. Images keep their own names.
-        is_video = all(re.search(r"_[1-9]\d*$", file.stem) for file in files)
-        return parsed.counted_from_zero() if is_video and min(frames) else parsed
+        are_frames = all(re.search(r"_[1-9]\d*$", file.stem) for file in files)
+        return parsed.counted_from_zero() if are_frames and min(frames) else parsed
 
     def documents() -> Iterator[tuple[int, Any]]:
         for frame, file in zip(frames, files, strict=True):

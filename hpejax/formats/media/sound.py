@@ -1,10 +1,11 @@
 """A video's sound."""
 
+import av
 import numpy as np
 from etils import epath
 from jaxtyping import Float
 
-from hpejax.errors import import_extra, reading
+from hpejax.errors import reading
 from hpejax.formats.media.video import SUFFIXES
 from hpejax.runtime.files import PathLike
 
@@ -23,7 +24,6 @@ def video_beside(path: PathLike) -> epath.Path | None:
 
 def read_loudness(path: PathLike, rate: int) -> Float[np.ndarray, " N"] | None:
     """The RMS of the sound, `rate` times a second from the first picture on. None for a silent video."""
-    av = import_extra("av", "video")
     with reading(path, "a video"), epath.Path(path).open("rb") as file, av.open(file) as container:
         if not container.streams.audio or not container.streams.video:
             return None

@@ -7,12 +7,13 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Protocol
 
+import av
 import numpy as np
 from etils import epath
 from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
-from hpejax.errors import import_extra, reading, require
+from hpejax.errors import reading, require
 from hpejax.formats.media.display import Display
 from hpejax.formats.timing import DEFAULT_FPS, Clock, clock_of
 from hpejax.runtime.files import PathLike, replacing
@@ -25,6 +26,11 @@ _MAX_ROUNDING = 0.3  # Frames. A container's clock may tick as slowly as its fra
 _SHORTEST_GIF_DELAY = 2  # Hundredths of a second. Browsers play shorter delays as 10.
 _TICKS_A_SECOND = 90_000
 _BT709 = 1  # As ITU-T H.273 numbers its matrix, primaries and transfer.
+
+
+def is_video(path: PathLike) -> bool:
+    """Whether this is named as a video, and is no folder."""
+    return os.fspath(path).lower().endswith(SUFFIXES) and not epath.Path(path).is_dir()
 
 
 class Frames(Protocol):
@@ -42,7 +48,6 @@ class Video:
 
     def __init__(self, path: PathLike) -> None:
         self.path = os.fspath(path)
-        self._av = import_extra("av", "video")
         with reading(self.path, "a video"):
             with self._open() as (container, stream):
                 stamps = _timestamps(container, stream)
@@ -60,6 +65,11 @@ class Video:
         # Only these containers give each frame an exact time to seek by.
         self._stamps = np.sort(stamps) if kind.startswith(("mov", "matroska")) else None
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The frames' width and height."""
+        return self._display.size[::-1] if self._display.transposed else self._display.size
+
     def __len__(self) -> int:
         return self._count
 
@@ -76,19 +86,26 @@ class Video:
             require(len(found) == len(wanted), f"it ends before frame {max(wanted)}. Is it complete?")
         return np.stack([found[number] for number in numbers.tolist()])
 
-    def play(self) -> Iterator[tuple[float, UInt8[np.ndarray, "H W 3"]]]:
-        """Every frame in turn, with its seconds since the first."""
+    def play(self, start: int = 0, reduction: int = 1) -> Iterator[tuple[float, UInt8[np.ndarray, "H W 3"]]]:
+        """Every frame in turn from this one on, with its seconds since the video's first.
+
+        Args:
+            reduction: the factor by which the frames are made smaller.
+        """
+        width, height = (max(round(side / reduction), 1) for side in self._display.size)
+        display = self._display._replace(size=(width, height))
         time = np.arange(len(self)) / (self.fps or DEFAULT_FPS) if self.time is None else self.time
         with reading(self.path, "a video"), self._open() as (container, stream):
-            for seconds, frame in zip(time.tolist(), container.decode(stream), strict=False):
-                yield seconds, self._display.show(frame)
+            frames = (frame for number, frame in self._decode_from(container, stream, start) if number >= start)
+            for seconds, frame in zip(time[start:].tolist(), frames, strict=False):
+                yield seconds, display.show(frame)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, Any]]:
         # A playlist under a video's name could otherwise make FFmpeg open other files and addresses.
         options = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,gif"}
-        with epath.Path(self.path).open("rb") as file, self._av.open(file, "r", options=options) as container:
-            cover = self._av.stream.Disposition.attached_pic
+        with epath.Path(self.path).open("rb") as file, av.open(file, "r", options=options) as container:
+            cover = av.stream.Disposition.attached_pic
             streams = [stream for stream in container.streams.video if not stream.disposition & cover]
             require(streams, "it has no pictures, only sound or other streams. Give a video.")
             yield container, streams[0]
@@ -111,8 +128,6 @@ def check_writable(path: PathLike, count: int) -> None:
     """Refuses, before any work is done, what `write_video` could not write."""
     if os.fspath(path).lower().endswith(".gif"):
         require(count <= MAX_GIF_FRAMES, f"{path}: a GIF holds at most {MAX_GIF_FRAMES} frames. Write an .mp4.")
-    elif os.fspath(path).lower().endswith(".mp4"):
-        import_extra("av", "video")
 
 
 def write_video(
@@ -146,7 +161,6 @@ def _write_gif(file: IO[bytes], frames: Iterable[np.ndarray], time: Float[np.nda
 
 
 def _write_mp4(file: IO[bytes], frames: Iterable[np.ndarray], time: Float[np.ndarray, " T"] | None, fps: float) -> None:
-    av = import_extra("av", "video")
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", fractions.Fraction(fps).limit_denominator(1001), {"crf": "18"})
         codec = stream.codec_context

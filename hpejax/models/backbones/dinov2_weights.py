@@ -11,9 +11,8 @@ from hpejax.errors import require
 from hpejax.models.backbones.spec import BackboneSpec
 from hpejax.models.vit import ViT
 
+_PROJECTION = "embeddings.patch_embeddings.projection"
 _BLOCK_LAYERS = {
-    "norm1": "norm1",
-    "norm2": "norm2",
     "query": "attention.attention.query",
     "key": "attention.attention.key",
     "value": "attention.attention.value",
@@ -31,30 +30,38 @@ def convert(
     The position embedding is resampled for images of `size`, their height and width.
     """
     require("embeddings.register_tokens" not in tensors, "DINOv2 with registers is not read. Take the plain one.")
-    projection = "embeddings.patch_embeddings.projection"
     table = tensors["embeddings.position_embeddings"][0]
-    width, _, _, patch = tensors[f"{projection}.weight"].shape
+    width, _, _, patch = tensors[f"{_PROJECTION}.weight"].shape
     side = math.isqrt(len(table) - 1)
     rows, columns = (_bicubic(side, pixels // patch) for pixels in size)
     arrays = {
-        "embedding/kernel": tensors[f"{projection}.weight"].transpose(2, 3, 1, 0).reshape(-1, width),
-        "embedding/bias": tensors[f"{projection}.bias"],
         "positions": columns @ (rows @ table[1:].reshape(side, -1)).reshape(-1, side, width),
         "summary": tensors["embeddings.cls_token"].ravel() + table[0],
     }
     depth = sum(name.endswith("layer_scale1.lambda1") for name in tensors)
     if spec.name == "vit":
         depth = min(depth, sum(spec.blocks))
-    layers = {"norm": "layernorm"}
+    arrays |= convert_layers(tensors, depth, norms=("norm1", "norm2"))
     for index in range(depth):
-        layers |= {f"block{index}/{path}": f"encoder.layer.{index}.{source}" for path, source in _BLOCK_LAYERS.items()}
         arrays |= {f"block{index}/gain{k}": tensors[f"encoder.layer.{index}.layer_scale{k}.lambda1"] for k in (1, 2)}
-    for path, source in layers.items():
-        weight = tensors[f"{source}.weight"]
-        arrays[f"{path}/kernel" if weight.ndim > 1 else f"{path}/scale"] = weight.T
-        arrays[f"{path}/bias"] = tensors[f"{source}.bias"]
     found = dataclasses.replace(spec, name="vit", width=width / ViT.width, blocks=(depth,), patch=patch)
     return found, {f"params/{name}": array for name, array in arrays.items()}
+
+
+def convert_layers(tensors: Mapping[str, np.ndarray], depth: int, *, norms: tuple[str, str]) -> dict[str, np.ndarray]:
+    """The dense layers and norms that the ViTs of Transformers share. `norms` names the two of a block."""
+    layers = {"embedding": _PROJECTION, "norm": "layernorm"}
+    in_a_block = _BLOCK_LAYERS | {"norm1": norms[0], "norm2": norms[1]}
+    for index in range(depth):
+        layers |= {f"block{index}/{path}": f"encoder.layer.{index}.{source}" for path, source in in_a_block.items()}
+    arrays = {}
+    for path, source in layers.items():
+        weight = tensors[f"{source}.weight"]
+        if weight.ndim == 4:
+            weight = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
+        arrays[f"{path}/kernel" if weight.ndim > 1 else f"{path}/scale"] = weight.T
+        arrays[f"{path}/bias"] = tensors[f"{source}.bias"]
+    return arrays
 
 
 def _bicubic(old: int, new: int) -> Float[np.ndarray, "new old"]:

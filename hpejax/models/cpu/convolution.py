@@ -1,4 +1,4 @@
-"""Convolution and pooling, padded by half the window. XLA's 3D and depthwise kernels for a CPU are poor."""
+"""Convolution and pooling, by default padded by half the window. XLA's 3D and depthwise kernels for a CPU are poor."""
 
 import functools
 import itertools
@@ -14,16 +14,19 @@ from hpejax.models.cpu import winograd
 from hpejax.models.cpu.linear import matmul
 
 Sizes = tuple[int, ...]
+Padding = tuple[tuple[int, int], ...]
 
 _MAX_CACHED_POSITIONS = 2**16  # Over more, a kernel's gradient outgrows the cache, so the frames are taken in parts.
 _MAX_PARTS = 8  # Each part costs compilation.
 
 
-def convolve(x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], *, strides: Sizes) -> Float[Array, "B ... O"]:
+def convolve(
+    x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], *, strides: Sizes, padding: Padding | None = None
+) -> Float[Array, "B ... O"]:
     """A 2D or 3D convolution, as sums of shifted slices, matrix products or 2D convolutions."""
     window = kernel.shape[:-2]
     if kernel.shape[-2] != x.shape[-1]:  # Depthwise.
-        taps = zip(_shifted(x, window, strides), kernel.reshape(-1, x.shape[-1]), strict=True)
+        taps = zip(_shifted(x, window, strides, padding), kernel.reshape(-1, x.shape[-1]), strict=True)
         return functools.reduce(operator.add, (shifted * weights for shifted, weights in taps))
     if math.prod(window) == 1:
         return _pointwise(next(_shifted(x, window, strides)), kernel.reshape(kernel.shape[-2:]))
@@ -32,10 +35,10 @@ def convolve(x: Float[Array, "B ... I"], kernel: Float[Array, "... O"], *, strid
         return functools.reduce(operator.add, (list(_shifted(y, window, strides))[k] for k, y in enumerate(by_tap)))
     if len(window) == 3:
         return _frame_by_frame(x, kernel, strides)
-    if winograd.suits(x, kernel, strides):
+    if padding is None and winograd.suits(x, kernel, strides):
         return winograd.convolve(x, kernel)
     axes = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, strides, _padding(window), dimension_numbers=axes)
+    return jax.lax.conv_general_dilated(x, kernel, strides, padding or _padding(window), dimension_numbers=axes)
 
 
 def max_pool(x: Float[Array, "B ... C"], *, window: Sizes, strides: Sizes) -> Float[Array, "B ... C"]:
@@ -72,9 +75,10 @@ def _padding(window: Sizes) -> list[tuple[int, int]]:
     return [(size // 2, size // 2) for size in window]
 
 
-def _shifted(x: Array, window: Sizes, strides: Sizes) -> Iterator[Array]:
+def _shifted(x: Array, window: Sizes, strides: Sizes, padding: Padding | None = None) -> Iterator[Array]:
     """For each position in the window, the inputs that it meets."""
-    padded = jnp.pad(x, [(0, 0), *_padding(window), (0, 0)])
+    padded = jnp.pad(x, [(0, 0), *(padding or _padding(window)), (0, 0)])
+    spans = [length - size + 1 for length, size in zip(padded.shape[1:-1], window, strict=True)]
     for offsets in itertools.product(*map(range, window)):
-        ends = map(operator.add, offsets, x.shape[1:-1])
+        ends = map(operator.add, offsets, spans)
         yield jax.lax.slice(padded, (0, *offsets, 0), (x.shape[0], *ends, x.shape[-1]), (1, *strides, 1))

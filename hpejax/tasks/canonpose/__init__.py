@@ -1,6 +1,6 @@
 """CanonPose: 3D pose from the 2D keypoints of uncalibrated cameras, with no 3D labels."""
 
-from hpejax.options import FPS, IMAGE_SIZE, SKELETON, SUBJECTS, Option
+from hpejax.options import DETECTOR, FPS, IMAGE_SIZE, SKELETON, SUBJECTS, Option
 
 _LIFTING = (
     SKELETON,
@@ -17,6 +17,7 @@ PREDICT_OPTIONS = (
     *_LIFTING,
     FPS,
     IMAGE_SIZE,
+    DETECTOR,
     Option("height", float, "The person's height in metres, which sets the scale. 1.7 by default."),
     Option(
         "sync", bool, "Estimate and remove each camera's lag, which is the default. `sync=False` trusts frame numbers."

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from hpejax import datasets, ops, skeletons
 from hpejax.datasets import takes
 from hpejax.datasets.pose_sets import pose_set_in
+from hpejax.detection import Detector
 from hpejax.errors import require
 from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.skeletons import Skeleton
@@ -25,9 +26,8 @@ _EVAL_SEED = 1
 
 
 def _read(path: str, config: ConfigDict) -> takes.Takes:
-    return takes.read_takes(
-        path, takes.ReadOptions(config.skeleton, config.image_size, config.fps, config.sync, lifter=shipped_lifter)
-    )
+    given = (config.skeleton, config.image_size, config.fps, config.sync)
+    return takes.read_takes(path, takes.ReadOptions(*given, lifter=shipped_lifter, detector=Detector(config.detector)))
 
 
 def _is_labelled(path: str) -> bool:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from hpejax import multiview
 from hpejax.datasets import takes
 from hpejax.datasets.pose_sets import EXPECTED, pose_set_in
+from hpejax.detection import Detector
 from hpejax.errors import require
 from hpejax.formats.keypoints.naming import require_skeleton_used
 from hpejax.formats.sizes import Sizes
@@ -69,6 +70,7 @@ class LiftingPredictor(Predictor):
         fuse: bool = True,
         sync: bool | None = None,
         image_size: Sizes | None = None,
+        detector: PathLike | None = None,
     ) -> LiftedPoses:
         """The 3D poses in one take, or in every row of a poses file. The options are those of `mocap.capture`.
 
@@ -78,9 +80,15 @@ class LiftingPredictor(Predictor):
         reconstruction.require_height(height)
         lifter = self.for_multiview()
         take = takes.open_take(
-            inputs, skeleton=skeleton, image_size=image_size, fps=frame_rates(fps), sync=sync, lifter=lifter
+            inputs,
+            skeleton=skeleton,
+            image_size=image_size,
+            fps=frame_rates(fps),
+            sync=sync,
+            lifter=lifter,
+            detector=Detector(detector),
         )
-        take = take.of_main_person()
+        take = take.logged().of_main_person()
         found = multiview.reconstruct(
             take.poses, lifter, fuse=fuse, height=height, name=take.name, cameras=take.cameras, survey=take.survey
         )

@@ -6,7 +6,10 @@ EVALUATE_OPTIONS = (SPLIT,)
 PREDICT_OPTIONS = (
     FPS,
     Option(
-        "boxes", str, "The people's bounding boxes: LEFT,TOP,WIDTH,HEIGHT in pixels, or a JSON file of COCO detections."
+        "boxes",
+        str,
+        "The people's bounding boxes: LEFT,TOP,WIDTH,HEIGHT in pixels, a JSON file of COCO detections, "
+        "or the word detector, which finds everybody.",
     ),
     OVERLAY,
 )

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
 from hpejax.datasets.people import person_boxes
+from hpejax.detection.results import PoseDetection
 from hpejax.structures import Boxes
 from hpejax.tracking.tracker import Track, Tracker
 
@@ -30,14 +30,6 @@ _MAX_PASSES = 4
 
 _PATIENCE = 15  # Frames for which somebody who was given by a box is still looked for where they were lost.
 _MAX_TRACK_SHIFT = 0.5  # Of a given box's longer side. A track further away has its centre outside the box.
-
-
-class PoseDetection(NamedTuple):
-    """One person in one picture, as x, y and confidence."""
-
-    frame: int
-    person: int
-    keypoints: Float[np.ndarray, "J 3"]
 
 
 @dataclasses.dataclass(frozen=True)

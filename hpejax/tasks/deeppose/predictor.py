@@ -1,7 +1,6 @@
 """A stored DeepPose model, ready to call."""
 
 import functools
-import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,10 +12,12 @@ from jaxtyping import Array, Float, Num
 from PIL import Image
 
 from hpejax.datasets import stacked
-from hpejax.datasets.footage import Footage, open_footage
-from hpejax.datasets.people import People
+from hpejax.datasets.people import People, person_boxes
+from hpejax.detection import Detector, KeypointResult, results
+from hpejax.detection.results import PoseDetection
 from hpejax.errors import UserError, require
 from hpejax.formats.boxes import GivenBoxes, read_boxes
+from hpejax.formats.media.footage import Footage, open_footage
 from hpejax.options import frame_rate
 from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature
@@ -25,15 +26,14 @@ from hpejax.runtime.files import PathLike
 from hpejax.runtime.progress import tracked
 from hpejax.store import Model
 from hpejax.structures import Boxes
-from hpejax.tasks.deeppose import data, outputs, scoring
+from hpejax.tasks.deeppose import data, scoring
 from hpejax.tasks.deeppose.canvases import Canvas, Canvases, cut, cut_on_device
-from hpejax.tasks.deeppose.following import PoseDetection, PoseTracker
+from hpejax.tasks.deeppose.following import PoseTracker
 from hpejax.tasks.deeppose.networks import Cascade
 from hpejax.tasks.deeppose.spec import DeepPoseSpec
 
-_log = logging.getLogger(__name__)
-
 _PIXELS_AT_ONCE = 2**18  # In the crops of one stage, on one device.
+_MARGIN_FROM_JOINTS = 1.35  # The detector has no joint at the top of the head.
 
 
 class KeypointPredictor(Predictor):
@@ -89,14 +89,14 @@ class KeypointPredictor(Predictor):
         *,
         boxes: GivenBoxes | None = None,
         fps: float | None = None,
-    ) -> outputs.KeypointResult:
+    ) -> KeypointResult:
         """Finds the keypoints in files.
 
         Args:
             inputs: photos, folders of them, or one video.
             boxes: the people's bounding boxes, without a margin: a JSON file of COCO detections; or `Boxes` or
-                (left, top, width, height), which hold for every photo or for a video's first frame. Without any, one
-                person is looked for.
+                (left, top, width, height), which hold for every photo or for a video's first frame; or "detector", for
+                everybody whom the pretrained detector finds. Without any, one person is looked for.
             fps: makes photos the frames of a video, and replaces a video's own timestamps.
 
         Returns:
@@ -104,6 +104,8 @@ class KeypointPredictor(Predictor):
         """
         footage = inputs if isinstance(inputs, Footage) else _open(inputs, fps)
         given = None
+        if isinstance(boxes, str) and boxes == "detector":
+            return self._redetected(Detector().find(footage))
         if boxes is not None and not (isinstance(boxes, str) and not boxes):
             given = read_boxes(boxes, footage.files, footage.count, is_video=bool(footage.fps))
         tracker = PoseTracker(self._in_boxes, self._spec.usual_confidence)
@@ -112,7 +114,7 @@ class KeypointPredictor(Predictor):
             pictures = tracked(pictures, "keypoints", footage.count, unit="frame" if footage.fps else "photo")
         if footage.fps:
             followed = tracker.follow_one(pictures) if given is None else tracker.follow(pictures, given)
-            return outputs.KeypointResult(footage, self.skeleton, list(followed))
+            return KeypointResult(footage, self.skeleton, list(followed))
 
         detections = []
         errors = []
@@ -124,7 +126,18 @@ class KeypointPredictor(Predictor):
             elif number in given:
                 poses = self._in_boxes(photo, given[number])
                 detections += [PoseDetection(number, person, keypoints) for person, keypoints in enumerate(poses)]
-        return outputs.KeypointResult(footage, self.skeleton, detections, errors)
+        return KeypointResult(footage, self.skeleton, detections, errors)
+
+    def _redetected(self, found: KeypointResult) -> KeypointResult:
+        """This model's keypoints, for the people of another."""
+        footage = found.footage
+        detections = []
+        for number, picture in enumerate(tracked(footage.pictures(), "keypoints", footage.count, unit="picture")):
+            if (people := found.by_frame[number]) and not isinstance(picture, UserError):
+                points = np.clip([person.keypoints[:, :2] for person in people], 0, picture.size)
+                poses = self._in_boxes(picture, person_boxes(points, _MARGIN_FROM_JOINTS))
+                detections += [person._replace(keypoints=pose) for person, pose in zip(people, poses, strict=True)]
+        return KeypointResult(footage, self.skeleton, detections, found.errors)
 
     def _predict(
         self,
@@ -136,19 +149,8 @@ class KeypointPredictor(Predictor):
         fps: float | None = None,
     ) -> None:
         footage = _open(inputs, fps)
-        writers = {output: outputs.writer(output, footage)}
-        if overlay:
-            writers[os.fspath(overlay)] = outputs.overlay_writer(overlay, footage)
-        result = self.find(footage, boxes=boxes)
-        unread = str(result.errors[0]) if result.errors else ""
-        require(result.detections, unread or f"{inputs[0]}: nobody was found in it. Say where they are with `boxes=`.")
-        for path, save in writers.items():
-            save(result, path)
-        shown = len({detection.frame for detection in result.detections})
-        _log.info("Wrote %s: somebody is in %d of %d pictures.", " and ".join(writers), shown, footage.count)
-        for error in result.errors[1:]:
-            _log.warning("Left out %s", error)
-        require(not result.errors, f"{unread} The readable photos have been written.")
+        nobody = "nobody was found in it. Say where they are with `boxes=`."
+        results.write(footage, functools.partial(self.find, boxes=boxes), output, overlay, nobody)
 
     def evaluate(self, path: PathLike, /, *, split: str | None = None) -> Report:
         """The scores on a data set: by default on its test split, or on everybody if it has none."""

@@ -10,10 +10,10 @@ from jaxtyping import UInt8
 from hpejax import body as bodies
 from hpejax import viz
 from hpejax.body.keypoints import named_joints
-from hpejax.datasets.footage import Footage
 from hpejax.errors import require
 from hpejax.formats import BodyMotion, write_body_motion
 from hpejax.formats.media import video
+from hpejax.formats.media.footage import Footage
 from hpejax.formats.motion.body_motion import pose_between
 from hpejax.formats.motion.mot import write_mot
 from hpejax.formats.timing import steady_frames

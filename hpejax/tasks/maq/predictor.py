@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, Num
 from hpejax import body as bodies
 from hpejax.body.loading import body_reader
 from hpejax.datasets import stacked
-from hpejax.datasets.footage import Footage, open_footage
 from hpejax.errors import require
+from hpejax.formats.media.footage import Footage, open_footage
 from hpejax.options import check_focal, frame_rate
 from hpejax.predictors import Predictor
 from hpejax.protocols import Report, Signature

@@ -1,10 +1,11 @@
 """PoseConv3D and RGBPose-Conv3D: actions from volumes of keypoint heatmaps, and from video."""
 
-from hpejax.options import FPS, IMAGE_SIZE, SKELETON, SPLIT, Option
+from hpejax.options import DETECTOR, FPS, IMAGE_SIZE, SKELETON, SPLIT, Option
 
 _READING = (
     SKELETON,
     IMAGE_SIZE,
+    DETECTOR,
     Option(
         "videos", str, "The video, or the folder of videos, for a model that needs them. By default beside the input."
     ),

@@ -14,6 +14,7 @@ from hpejax import datasets, skeletons, synthetic
 from hpejax.datasets import ClipReader
 from hpejax.datasets.spilling import Spill
 from hpejax.datasets.splits import held_out
+from hpejax.detection import Detector
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
 from hpejax.formats.keypoints.naming import require_skeleton_used
@@ -118,7 +119,9 @@ def load(config: ConfigDict, skeleton: Skeleton | None, video: bool) -> tuple[La
     """The clips that a config names, with `skeleton`'s joints if one is given. There may be none to test on."""
     require(config.people >= 0, f"`config.data.people` must be positive, not {config.people}.")
     videos = config.videos if video else None
-    reader = ClipReader(config.skeleton, config.image_size, skeleton, videos, people=config.people)
+    reader = ClipReader(
+        config.skeleton, config.image_size, skeleton, videos, people=config.people, detector=Detector(config.detector)
+    )
     if config.train:
         split = SplitChoice(config.train_split, "`config.data.train_split`", ["train"])
         train, classes = read_labelled(config.train, reader, split, class_names(config))

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Num
 
 from hpejax import datasets
 from hpejax.datasets import stacked
+from hpejax.detection import Detector
 from hpejax.errors import require
 from hpejax.formats import Annotations, Clip
 from hpejax.formats.clips import MIN_EXTENT
@@ -125,24 +126,26 @@ class ActionPredictor(Predictor):
         skeleton: str | None = None,
         image_size: Sizes | None = None,
         videos: PathLike | None = None,
+        detector: PathLike | None = None,
     ) -> list[timeline.Recognition]:
-        """Names the actions in keypoint files.
+        """Names the actions in videos and keypoint files.
 
         Args:
-            inputs: keypoint files, annotation pickles, or folders of those.
+            inputs: videos, keypoint files, annotation pickles, or folders of those.
             split: take only this split of an annotation pickle.
             fps: replaces the files' own frame rates and timestamps.
             window: the frames that one label of a timeline spans. By default those of a training clip.
             per_person: label each person alone, not the scene.
             skeleton, image_size: as for `formats.read_keypoints`.
             videos: the video or the folder of videos, for a model that sees them. By default beside the inputs.
+            detector: other weights for finding the keypoints in videos, as for `mocap.capture`.
 
         Returns:
             Each clip, with its label and its timeline.
         """
         rate = frame_rate(fps)
         require(window is None or window > 1, f"`window=` is a number of frames, and must be 2 or more, not {window}.")
-        reader = self._reader(skeleton, image_size, videos, per_person=per_person)
+        reader = self._reader(skeleton, image_size, videos, detector, per_person=per_person)
         clips = []
         own_skeletons = []
         for path in map(epath.Path, one_or_many(inputs)):
@@ -154,6 +157,7 @@ class ActionPredictor(Predictor):
             require(not all(faults), f"{path}: {faults[0]}. Keypoints must be in pixels.")
             clips += [dataclasses.replace(clip, fps=rate, time=None) if rate else clip for clip in found]
 
+        reader.detector.require_used(one_or_many(inputs)[0])
         require_skeleton_used(reader.skeleton, own_skeletons, one_or_many(inputs)[0])
         windows = [timeline.windows(clip, window or self._default_window(clip)) for clip in clips]
         flat = [part for parts in windows for part in parts]
@@ -183,6 +187,7 @@ class ActionPredictor(Predictor):
         skeleton: str | None = None,
         image_size: Sizes | None = None,
         videos: PathLike | None = None,
+        detector: PathLike | None = None,
     ) -> Report:
         """Scores the model on labelled clips.
 
@@ -193,7 +198,7 @@ class ActionPredictor(Predictor):
             keep_empty: score clips with nobody in them too, which are otherwise refused.
             scores: other models' score files, to fuse with the streams.
             weights: one for each stream, then one for each of those files. By default equal.
-            skeleton, image_size, videos: as for `recognize`.
+            skeleton, image_size, videos, detector: as for `recognize`.
 
         Returns:
             Accuracies in percent, and pictures.
@@ -202,8 +207,9 @@ class ActionPredictor(Predictor):
         shares = scoring.fusion_weights(weights, [*self._streams, *map(str, scores)])
         require(0 <= drop <= 1, f"`drop=` is a probability from 0 to 1, not {drop:g}.")
         choice = data.SplitChoice(split, "`split=`", [self._spec.test_split, "val", "test"])
-        reader = self._reader(skeleton, image_size, videos)
+        reader = self._reader(skeleton, image_size, videos, detector)
         clips = data.read_labelled(path, reader, choice, self.classes).clips
+        reader.detector.require_used(path)
         require_skeleton_used(reader.skeleton, (clip.skeleton for clip in clips), path)
         clips = data.for_model(clips, self.skeleton)
         if not keep_empty:
@@ -233,7 +239,12 @@ class ActionPredictor(Predictor):
         return {name: scores(name, stream) for name, stream in self._streams.items()}
 
     def _reader(
-        self, skeleton: str | None, image_size: Sizes | None, videos: PathLike | None, per_person: bool = False
+        self,
+        skeleton: str | None,
+        image_size: Sizes | None,
+        videos: PathLike | None,
+        detector: PathLike | None,
+        per_person: bool = False,
     ) -> datasets.ClipReader:
         needed = needs_video(self._streams)
         require(needed or not videos, "This model takes keypoints alone, so leave out `videos=`.")
@@ -244,6 +255,7 @@ class ActionPredictor(Predictor):
             videos=(videos or "") if needed else None,
             per_person=per_person,
             people=self._spec.people,
+            detector=Detector(detector),
         )
 
     def _default_window(self, clip: Clip) -> int:

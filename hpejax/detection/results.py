@@ -3,21 +3,31 @@
 import collections
 import dataclasses
 import functools
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from etils import epath
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
-from hpejax import viz
-from hpejax.datasets.footage import Footage
 from hpejax.errors import UserError, require
 from hpejax.formats.media import photos, video
+from hpejax.formats.media.footage import Footage
 from hpejax.runtime.files import PathLike, choose_writer, write_json
 from hpejax.skeletons import Skeleton
 from hpejax.structures import Poses
-from hpejax.tasks.deeppose.following import PoseDetection
+
+_log = logging.getLogger(__name__)
+
+
+class PoseDetection(NamedTuple):
+    """One person in one picture, as x, y and confidence."""
+
+    frame: int
+    person: int
+    keypoints: Float[np.ndarray, "J 3"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,15 +73,37 @@ class KeypointResult:
 
     def overlays(self) -> Iterator[tuple[int, UInt8[np.ndarray, "H W 3"]]]:
         """Each readable picture's number, and the picture with its skeletons drawn in."""
+        from hpejax import viz  # Late, as Matplotlib is slow to import.
+
+        is_numbered = any(detection.person for detection in self.detections)
         for number, picture in enumerate(self.footage.pictures()):
             if not isinstance(picture, UserError):
-                people = np.reshape(
-                    [detection.keypoints for detection in self.by_frame[number]], (-1, len(self.skeleton), 3)
-                )
-                yield number, viz.with_skeletons(np.asarray(picture), people, self.skeleton)
+                detections = self.by_frame[number]
+                people = np.reshape([detection.keypoints for detection in detections], (-1, len(self.skeleton), 3))
+                labels = [str(detection.person) for detection in detections if is_numbered]
+                yield number, viz.with_skeletons(np.asarray(picture), people, self.skeleton, labels)
 
 
 Writer = Callable[[KeypointResult, PathLike], None]
+
+
+def write(
+    footage: Footage, find: Callable[[Footage], KeypointResult], output: str, overlay: PathLike | None, nobody: str
+) -> None:
+    """Checks the outputs' names, finds the keypoints, and writes them. `nobody` is the message if there are none."""
+    writers = {output: writer(output, footage)}
+    if overlay:
+        writers[os.fspath(overlay)] = overlay_writer(overlay, footage)
+    result = find(footage)
+    unread = str(result.errors[0]) if result.errors else ""
+    require(result.detections, unread or f"{footage.name}: {nobody}")
+    for path, save in writers.items():
+        save(result, path)
+    shown = len({detection.frame for detection in result.detections})
+    _log.info("Wrote %s: somebody is in %d of %d pictures.", " and ".join(writers), shown, footage.count)
+    for error in result.errors[1:]:
+        _log.warning("Left out %s", error)
+    require(not result.errors, f"{unread} The readable photos have been written.")
 
 
 def writer(path: PathLike, footage: Footage) -> Writer:

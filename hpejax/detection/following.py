@@ -1,0 +1,208 @@
+"""Follows everybody through a stretch of video, about a second long.
+
+People who are apart are followed by their poses alone. The finder, which costs as much as 40 poses, looks at the last
+frame only if somebody was lost or the picture has changed around them. Whoever it finds is followed backwards to where
+they came in. While people overlap, it looks several times a second, and its boxes keep each pose on its person.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.optimize import linear_sum_assignment
+
+from hpejax.detection import search
+from hpejax.detection.backdrop import Backdrop, backdrop_of, has_changed
+from hpejax.detection.detr import Found
+from hpejax.detection.estimator import Picture, View
+from hpejax.detection.search import MAX_PEOPLE, MIN_SCORE, SURE_BOX, Networks
+from hpejax.detection.tracks import Sighting
+from hpejax.structures import Boxes
+
+_MIN_FPS_FOR_PAIRS = 24  # With fewer, a region that is guessed two frames ahead would lose a quick person.
+_SEARCHES_AFTER_A_LOSS = 2
+_SECONDS_IN_A_CROWD = 0.3  # From one search to the next.
+_MIN_LINK = 0.2  # The overlap of one person's boxes in successive searches.
+_MIN_OVERLAP_IN_A_CROWD = 0.5  # A pose that has strayed to a neighbour still overlaps its own box a little.
+_SHADOW = 0.2  # So much of a person's size around them changes with them.
+
+
+class State(NamedTuple):
+    """What one stretch leaves to the next.
+
+    Attributes:
+        people: those in its last frame.
+        tracks, boxes: everybody who is known there, with or without a pose, and their bounding boxes' corners.
+        backdrop: when the picture was last searched.
+        searches_due: the stretches that are searched even if nothing changes.
+    """
+
+    people: Sequence[Sighting] = ()
+    tracks: Int[np.ndarray, " P"] = np.zeros(0, int)
+    boxes: Float[np.ndarray, "P 4"] = np.zeros((0, 4))
+    backdrop: Backdrop = np.zeros((1, 1, 3), np.float32)
+    searches_due: int = 1
+
+
+class _Guides(NamedTuple):
+    """Tracks' boxes in the frame before some frames, and in the last of those."""
+
+    tracks: list[int]
+    before: Boxes
+    after: Boxes
+    frames: range
+
+    def at(self, frame: int) -> Boxes:
+        share = (frame - self.frames[0] + 1) / len(self.frames)
+        return Boxes(self.before.corners + share * (self.after.corners - self.before.corners))
+
+
+def follow(
+    networks: Networks, pictures: Mapping[int, Picture], fps: float, state: State
+) -> tuple[list[Sighting], State]:
+    """The sightings in the pictures with these successive frame numbers, in order of frame."""
+    stretch = _Stretch(networks, pictures, fps)
+    frames = range(min(pictures), max(pictures) + 1)
+    after = None if _is_crowded(Boxes(state.boxes)) else stretch.follow_apart(frames, state)
+    if after is None:
+        after = state
+        for part in np.array_split(frames, np.clip(round(len(frames) / fps / _SECONDS_IN_A_CROWD), 1, len(frames))):
+            after = stretch.follow_in_a_crowd(range(part[0], part[-1] + 1), after)
+    return [person for frame in frames for person in stretch.seen[frame].values()], after
+
+
+class _Stretch:
+    """Fills `seen` with each frame's sightings, by track."""
+
+    def __init__(self, networks: Networks, pictures: Mapping[int, Picture], fps: float) -> None:
+        self.seen: dict[int, dict[int, Sighting]] = {}
+        self._networks = networks
+        self._pictures = pictures
+        self._in_pairs = fps >= _MIN_FPS_FOR_PAIRS
+        self._found: dict[int, Found] = {}
+
+    def follow_apart(self, frames: range, state: State) -> State | None:
+        """None if people turn out to overlap."""
+        last = frames[-1]
+        self.seen |= {frame: {} for frame in frames}
+        self._extend(state.people, frames)
+        if any(len(self.seen[frame]) > 1 and _is_crowded(self._outlines(frame)) for frame in frames):
+            return None
+        people = self.seen[last]
+        due = _SEARCHES_AFTER_A_LOSS if len(people) < len(state.people) else state.searches_due
+        backdrop = self._backdrop(last)
+        if not due and not has_changed(state.backdrop, backdrop):
+            backdrop = np.where(np.isnan(state.backdrop), backdrop, state.backdrop)
+            return State(list(people.values()), np.array(list(people), int), self._outlines(last).corners, backdrop, 0)
+        guides = self._linked(list(people), self._outlines(last), frames)
+        if _is_crowded(guides.after):
+            return None
+        self._extend(self._settle(guides, min_overlap=0), frames[-2::-1])
+        return self._state(guides, max(due - 1, 0))
+
+    def follow_in_a_crowd(self, frames: range, state: State) -> State:
+        self.seen |= {frame: {} for frame in frames}
+        guides = self._linked(state.tracks.tolist(), Boxes(state.boxes), frames)
+        self._extend([person for person in state.people if person.track in guides.tracks], frames, guides)
+        self._extend(self._settle(guides, _MIN_OVERLAP_IN_A_CROWD), frames[-2::-1], guides)
+        return self._state(guides, searches_due=1)
+
+    def _linked(self, tracks: list[int], boxes: Boxes, frames: range) -> _Guides:
+        """The finder's boxes in the last frame. Each continues one of these tracks, or starts a new one."""
+        last = frames[-1]
+        if last not in self._found:
+            self._found[last] = search.find_boxes(self._networks, self._pictures[last])
+        found, scores = self._found[last]
+        is_kept = scores >= SURE_BOX
+        overlaps = boxes.iou(found)
+        numbers = last * MAX_PEOPLE + np.arange(len(found))
+        before = found.corners.copy()
+        for row, column in zip(*linear_sum_assignment(overlaps * scores, maximize=True), strict=True):
+            if overlaps[row, column] >= _MIN_LINK:
+                is_kept[column] = True
+                numbers[column] = tracks[row]
+                before[column] = boxes.corners[row]
+        return _Guides(numbers[is_kept].tolist(), Boxes(before[is_kept]), found[is_kept], frames)
+
+    def _settle(self, guides: _Guides, min_overlap: float) -> list[Sighting]:
+        """Gives each box in the last frame a pose that fills it, and returns those that had to be found anew."""
+        last = guides.frames[-1]
+        picture = self._pictures[last]
+        people = self.seen[last]
+        fitting = {
+            track
+            for row, track in enumerate(guides.tracks)
+            if track in people and search.overlap(people[track].estimate, guides.after[row], picture) > min_overlap
+        }
+        # The others have strayed at some point, to a neighbour or to whatever their person left behind.
+        for track, frame in itertools.product(people.keys() - fitting, guides.frames[len(guides.frames) // 2 :]):
+            self.seen[frame].pop(track, None)
+        rows = [row for row, track in enumerate(guides.tracks) if track not in fitting]
+        found = search.in_boxes(self._networks.estimator, picture, guides.after, rows)
+        return self._add([Sighting.first(last, guides.tracks[row], estimate) for row, estimate in found.items()])
+
+    def _extend(self, people: Sequence[Sighting], frames: range, guides: _Guides | None = None) -> None:
+        """Follows them through the frames in turn, until they are lost or meet somebody who has been seen there."""
+        estimator = self._networks.estimator
+        while people and frames:
+            # A lone person's frames are taken in twos, which keeps more of the device at work.
+            now = frames[: 1 + (self._in_pairs and len(people) == 1)]
+            estimates = estimator(
+                self._view(frame, region, person.track, guides)
+                for person in people
+                for frame, region in zip(now, person.next_regions(len(now)), strict=True)
+            )
+            for step, frame in enumerate(now):
+                pairs = [
+                    (person, person.followed_by(frame, estimate))
+                    for person, estimate in zip(people, estimates[step :: len(now)], strict=False)
+                    if estimate.score >= MIN_SCORE
+                ]
+                if len(pairs) > 1:  # Where two tracks meet on one person, the one that has jumped less goes on.
+                    pairs.sort(key=self._jump)
+                people = self._add([moved for _, moved in pairs if self._is_in_box(moved, guides)])
+            frames = frames[len(now) :]
+
+    def _jump(self, pair: tuple[Sighting, Sighting]) -> float:
+        return float(search.pose_distance(pair[0].keypoints, pair[1].keypoints, self._networks.estimator.skeleton))
+
+    def _add(self, people: Sequence[Sighting]) -> list[Sighting]:
+        """Records and returns those who have not been seen in their frame yet."""
+        skeleton = self._networks.estimator.skeleton
+        added = []
+        for person in people:
+            present = self.seen[person.frame]
+            others = (other.estimate for other in present.values())
+            if person.track not in present and not any(search.is_same(person.estimate, x, skeleton) for x in others):
+                present[person.track] = person
+                added.append(person)
+        return added
+
+    def _view(self, frame: int, region: np.ndarray, track: int, guides: _Guides | None) -> View:
+        if guides is None:
+            return View(self._pictures[frame], region)
+        return View.among(self._pictures[frame], region, guides.at(frame), guides.tracks.index(track))
+
+    def _is_in_box(self, person: Sighting, guides: _Guides | None) -> bool:
+        if guides is None:
+            return True
+        box = guides.at(person.frame)[guides.tracks.index(person.track)]
+        return search.overlap(person.estimate, box, self._pictures[person.frame]) > 0
+
+    def _outlines(self, frame: int) -> Boxes:
+        return search.outlines([person.estimate for person in self.seen[frame].values()], self._pictures[frame])
+
+    def _backdrop(self, frame: int) -> Backdrop:
+        people = self._outlines(frame).grown(_SHADOW)
+        return backdrop_of(self._pictures[frame].on_host(), Boxes(people.corners.clip(0)))
+
+    def _state(self, guides: _Guides, searches_due: int) -> State:
+        last = guides.frames[-1]
+        people = list(self.seen[last].values())
+        return State(people, np.array(guides.tracks, int), guides.after.corners, self._backdrop(last), searches_due)
+
+
+def _is_crowded(boxes: Boxes) -> bool:
+    return bool(np.triu(boxes.iou(boxes), 1).any())
