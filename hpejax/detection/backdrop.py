@@ -1,30 +1,54 @@
 """A coarse copy of a picture without its people. While that stays the same, nobody new has come."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 from PIL import Image
+from scipy import ndimage
 
 from hpejax.structures import Boxes
 
 _CELLS = 128  # Along the longer side.
 _MIN_CHANGE = 24  # Of 255 levels.
 _MIN_CHANGED_CELLS = 3
+_RESTLESS_MARGIN = 5  # Cells.
+_MAX_RESTLESS_SHARE = 0.15  # With more, as when the camera moves, somebody could come in unnoticed.
 
-Backdrop = Float[np.ndarray, "h w 3"]
+
+class Backdrop(NamedTuple):
+    """The picture as it was when it was last searched.
+
+    Attributes:
+        cells: NaN where people hid it.
+        is_restless: where it has changed with nobody new there, as shadows, reflections and screens do.
+    """
+
+    cells: Float[np.ndarray, "h w 3"] = np.full((1, 1, 3), np.nan, np.float32)
+    is_restless: Bool[np.ndarray, "h w"] = np.zeros((1, 1), bool)
+
+    def has_changed(self, cells: Float[np.ndarray, "h w 3"]) -> bool:
+        return bool(np.sum(self._changed(cells) & ~self.is_restless) >= _MIN_CHANGED_CELLS)
+
+    def uncovered(self, cells: Float[np.ndarray, "h w 3"]) -> Self:
+        """With what people hid before, and have moved away from."""
+        return self._replace(cells=np.where(np.isnan(self.cells), cells, self.cells))
+
+    def after_search(self, cells: Float[np.ndarray, "h w 3"], *, is_anybody_new: bool) -> Self:
+        is_restless = self.is_restless | ndimage.maximum_filter(self._changed(cells), 2 * _RESTLESS_MARGIN + 1)
+        return type(self)(cells, is_restless & (not is_anybody_new and is_restless.mean() < _MAX_RESTLESS_SHARE))
+
+    def _changed(self, cells: Float[np.ndarray, "h w 3"]) -> Bool[np.ndarray, "h w"]:
+        """By more than the exposure."""
+        change = cells - self.cells
+        known = change[np.isfinite(change).all(axis=-1)]
+        return np.abs(change - (np.median(known, axis=0) if len(known) else 0)).max(axis=-1) > _MIN_CHANGE
 
 
-def backdrop_of(image: UInt8[np.ndarray, "H W 3"], people: Boxes) -> Backdrop:
-    """It is NaN inside the people's boxes."""
+def cells_of(image: UInt8[np.ndarray, "H W 3"], people: Boxes) -> Float[np.ndarray, "h w 3"]:
+    """They are NaN inside the people's boxes."""
     side = max(max(image.shape) // _CELLS, 1)
     cells = np.asarray(Image.fromarray(image).reduce(side), np.float32)
-    for left, top, right, bottom in (people.corners // side).astype(int):
+    for left, top, right, bottom in (people.corners.clip(0) // side).astype(int):
         cells[top : bottom + 1, left : right + 1] = np.nan
     return cells
-
-
-def has_changed(before: Backdrop, now: Backdrop) -> bool:
-    """Whether more than the exposure is different."""
-    change = (now - before)[np.isfinite(now - before).all(axis=-1)]
-    if not len(change):
-        return True
-    return bool(np.sum(np.abs(change - np.median(change, axis=0)).max(axis=-1) > _MIN_CHANGE) >= _MIN_CHANGED_CELLS)

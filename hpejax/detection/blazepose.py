@@ -73,10 +73,11 @@ class BlazePose(Estimator):
         """Neighbours are painted out. The network has never seen two people at once, and would mix their limbs."""
         steps = jnp.arange(_SIDE) / _SIDE - 0.5
         points = ops.from_box(jnp.stack(jnp.meshgrid(steps, steps), axis=-1).reshape(-1, 2), view.region)
-        x, y = points.T
-        own, *others = ((x > left) & (y > top) & (x < right) & (y < bottom) for left, top, right, bottom in view.boxes)
-        is_hidden = functools.reduce(operator.or_, others) & ~own
-        return jnp.where(is_hidden[:, None], _GREY, ops.sample(view.picture.pixels, points)).reshape(_SIDE, _SIDE, 3)
+        colors = ops.sample(view.picture.pixels, points)
+        if view.boxes is not None:
+            own, *others = (((points > box[:2]) & (points < box[2:])).all(axis=-1, keepdims=True) for box in view.boxes)
+            colors = jnp.where(functools.reduce(operator.or_, others) & ~own, _GREY, colors)
+        return colors.reshape(_SIDE, _SIDE, 3)
 
     def in_crop(self, variables: PyTree, crop: Float[Array, "h w 3"], region: Float[Array, " 5"]) -> tuple[Array, ...]:
         landmarks, score, heatmaps = (output[0] for output in self.module.apply(variables, crop[None] / 255))

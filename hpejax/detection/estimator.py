@@ -21,7 +21,14 @@ from hpejax.skeletons import Skeleton
 from hpejax.structures import Boxes
 
 # The parts whose colours tell people apart, each as the joints at its two ends.
-_PARTS = (("ear", "ear"), ("shoulder", "hip"), ("shoulder", "elbow"), ("hip", "knee"), ("knee", "ankle"))
+_PARTS = (
+    ("ear", "ear"),
+    ("shoulder", "hip"),
+    ("shoulder", "elbow"),
+    ("elbow", "wrist"),
+    ("hip", "knee"),
+    ("knee", "ankle"),
+)
 _ALONG_A_PART = np.linspace(0.2, 0.8, 5)[:, None]
 _NEIGHBORS = 4
 _BOX_MARGIN = 0.04
@@ -66,15 +73,18 @@ class View(NamedTuple):
 
     Attributes:
         boxes: the corners of their bounding box, then of their nearest neighbours'. Spare rows are 0.
+            None for somebody who is alone.
     """
 
     picture: Picture
     region: Float[np.ndarray, " 5"]
-    boxes: Float[np.ndarray, "K 4"] = np.zeros((1 + _NEIGHBORS, 4), np.float32)
+    boxes: Float[np.ndarray, "K 4"] | None = None
 
     @classmethod
     def among(cls, picture: Picture, region: np.ndarray, people: Boxes, row: int) -> Self:
         """For the person in one row of everybody's tight bounding boxes."""
+        if len(people) == 1:
+            return cls(picture, region)
         others = np.delete(np.arange(len(people)), row)
         nearest = others[np.argsort(np.linalg.norm(people.center[others] - people.center[row], axis=-1))[:_NEIGHBORS]]
         boxes = people.grown(_BOX_MARGIN).corners[[row, *nearest]]
@@ -93,8 +103,8 @@ class Estimator(abc.ABC):
         self.variables = jax.device_put(variables)
         self.skeleton = skeleton
         self.digest = digest
-        self._crop = jax.jit(self.crop)
-        self._estimate = jax.jit(self.estimate)
+        self._crop = jax.jit(lambda view: (self.crop(view), view.region))
+        self._estimate = jax.jit(self._packed)
 
     @abc.abstractmethod
     def crop(self, view: View) -> Float[Array, "h w 3"]:
@@ -116,20 +126,20 @@ class Estimator(abc.ABC):
         """The regions of the people that the network's own finder sees, if it has one."""
         return np.zeros((0, 5))
 
-    def estimate(self, variables: PyTree, crop: Float[Array, "h w 3"], region: Float[Array, " 5"]) -> tuple[Array, ...]:
-        """The fields of an `Estimate`, as a pure function."""
-        with jax.default_matmul_precision("highest"):  # An accelerator's default would move keypoints by pixels.
-            keypoints, score, better = self.in_crop(variables, crop, region)
-        return keypoints, score, better, self._colors(crop, keypoints, region)
-
     def __call__(self, views: Iterable[View]) -> list[Estimate]:
         """The person in each view."""
+        return list(_workers().map(self._in_view, views))
 
-        def one(view: View) -> Estimate:
-            view = View(view.picture, view.region.astype(np.float32), view.boxes.astype(np.float32))
-            return Estimate(*jax.device_get(self._estimate(self.variables, self._crop(view), view.region)))
+    def _in_view(self, view: View) -> Estimate:
+        packed = np.asarray(self._estimate(self.variables, *self._crop(view)))
+        keypoints, score, region, colors = np.split(packed, 3 * len(self.skeleton) + np.array([0, 1, 6]))
+        return Estimate(keypoints.reshape(-1, 3), score.item(), region, colors.reshape(-1, 4))
 
-        return list(_workers().map(one, views))
+    def _packed(self, variables: PyTree, crop: Float[Array, "h w 3"], region: Float[Array, " 5"]) -> Float[Array, " N"]:
+        """The fields of an `Estimate` in one array, as each transfer takes time."""
+        with jax.default_matmul_precision("highest"):  # An accelerator's default would move keypoints by pixels.
+            keypoints, score, better = self.in_crop(variables, crop, region)
+        return jnp.concatenate([x.ravel() for x in (keypoints, score, better, self._colors(crop, keypoints, region))])
 
     def _colors(self, crop: Array, keypoints: Array, region: Array) -> Float[Array, "parts 4"]:
         joints = self.skeleton.joints

@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 
 from hpejax.detection import search
-from hpejax.detection.backdrop import Backdrop, backdrop_of, has_changed
+from hpejax.detection.backdrop import Backdrop, cells_of
 from hpejax.detection.detr import Found
 from hpejax.detection.estimator import Picture, View
 from hpejax.detection.search import MAX_PEOPLE, MIN_SCORE, SURE_BOX, Networks
@@ -22,7 +22,7 @@ from hpejax.detection.tracks import Sighting
 from hpejax.structures import Boxes
 
 _MIN_FPS_FOR_PAIRS = 24  # With fewer, a region that is guessed two frames ahead would lose a quick person.
-_SEARCHES_AFTER_A_LOSS = 2
+_MAX_SECONDS_UNSEARCHED = 8  # Somebody may have come in right beside a person who is being followed.
 _SECONDS_IN_A_CROWD = 0.3  # From one search to the next.
 _MIN_LINK = 0.2  # The overlap of one person's boxes in successive searches.
 _MIN_OVERLAP_IN_A_CROWD = 0.5  # A pose that has strayed to a neighbour still overlaps its own box a little.
@@ -35,15 +35,14 @@ class State(NamedTuple):
     Attributes:
         people: those in its last frame.
         tracks, boxes: everybody who is known there, with or without a pose, and their bounding boxes' corners.
-        backdrop: when the picture was last searched.
-        searches_due: the stretches that are searched even if nothing changes.
+        due: the frame from which the picture is searched even if nothing changes.
     """
 
     people: Sequence[Sighting] = ()
     tracks: Int[np.ndarray, " P"] = np.zeros(0, int)
     boxes: Float[np.ndarray, "P 4"] = np.zeros((0, 4))
-    backdrop: Backdrop = np.zeros((1, 1, 3), np.float32)
-    searches_due: int = 1
+    backdrop: Backdrop = Backdrop()
+    due: int = 0
 
 
 class _Guides(NamedTuple):
@@ -80,7 +79,7 @@ class _Stretch:
         self.seen: dict[int, dict[int, Sighting]] = {}
         self._networks = networks
         self._pictures = pictures
-        self._in_pairs = fps >= _MIN_FPS_FOR_PAIRS
+        self._fps = fps
         self._found: dict[int, Found] = {}
 
     def follow_apart(self, frames: range, state: State) -> State | None:
@@ -91,23 +90,23 @@ class _Stretch:
         if any(len(self.seen[frame]) > 1 and _is_crowded(self._outlines(frame)) for frame in frames):
             return None
         people = self.seen[last]
-        due = _SEARCHES_AFTER_A_LOSS if len(people) < len(state.people) else state.searches_due
-        backdrop = self._backdrop(last)
-        if not due and not has_changed(state.backdrop, backdrop):
-            backdrop = np.where(np.isnan(state.backdrop), backdrop, state.backdrop)
-            return State(list(people.values()), np.array(list(people), int), self._outlines(last).corners, backdrop, 0)
+        cells = self._cells(last)
+        if last < state.due and len(people) == len(state.people) and not state.backdrop.has_changed(cells):
+            tracks = np.array(list(people), int)
+            backdrop = state.backdrop.uncovered(cells)
+            return State(list(people.values()), tracks, self._outlines(last).corners, backdrop, state.due)
         guides = self._linked(list(people), self._outlines(last), frames)
         if _is_crowded(guides.after):
             return None
         self._extend(self._settle(guides, min_overlap=0), frames[-2::-1])
-        return self._state(guides, max(due - 1, 0))
+        return self._state(guides, state)
 
     def follow_in_a_crowd(self, frames: range, state: State) -> State:
         self.seen |= {frame: {} for frame in frames}
         guides = self._linked(state.tracks.tolist(), Boxes(state.boxes), frames)
         self._extend([person for person in state.people if person.track in guides.tracks], frames, guides)
         self._extend(self._settle(guides, _MIN_OVERLAP_IN_A_CROWD), frames[-2::-1], guides)
-        return self._state(guides, searches_due=1)
+        return self._state(guides, state)
 
     def _linked(self, tracks: list[int], boxes: Boxes, frames: range) -> _Guides:
         """The finder's boxes in the last frame. Each continues one of these tracks, or starts a new one."""
@@ -148,7 +147,7 @@ class _Stretch:
         estimator = self._networks.estimator
         while people and frames:
             # A lone person's frames are taken in twos, which keeps more of the device at work.
-            now = frames[: 1 + (self._in_pairs and len(people) == 1)]
+            now = frames[: 1 + (self._fps >= _MIN_FPS_FOR_PAIRS and len(people) == 1)]
             estimates = estimator(
                 self._view(frame, region, person.track, guides)
                 for person in people
@@ -194,14 +193,18 @@ class _Stretch:
     def _outlines(self, frame: int) -> Boxes:
         return search.outlines([person.estimate for person in self.seen[frame].values()], self._pictures[frame])
 
-    def _backdrop(self, frame: int) -> Backdrop:
-        people = self._outlines(frame).grown(_SHADOW)
-        return backdrop_of(self._pictures[frame].on_host(), Boxes(people.corners.clip(0)))
+    def _cells(self, frame: int) -> Float[np.ndarray, "h w 3"]:
+        return cells_of(self._pictures[frame].on_host(), self._outlines(frame).grown(_SHADOW))
 
-    def _state(self, guides: _Guides, searches_due: int) -> State:
+    def _state(self, guides: _Guides, before: State) -> State:
+        """After a search. If it lost somebody, or left a box without a pose, the next stretch is searched too."""
         last = guides.frames[-1]
-        people = list(self.seen[last].values())
-        return State(people, np.array(guides.tracks, int), guides.after.corners, self._backdrop(last), searches_due)
+        people = self.seen[last]
+        known = {person.track for person in before.people}
+        backdrop = before.backdrop.after_search(self._cells(last), is_anybody_new=bool(people.keys() - known))
+        is_settled = len(people) >= max(len(known), len(guides.tracks))
+        due = last + round(_MAX_SECONDS_UNSEARCHED * self._fps) * is_settled
+        return State(list(people.values()), np.array(guides.tracks, int), guides.after.corners, backdrop, due)
 
 
 def _is_crowded(boxes: Boxes) -> bool:

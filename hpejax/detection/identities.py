@@ -9,8 +9,10 @@ from jaxtyping import Float, Int
 from hpejax.tracking.people import center_and_radius
 
 _MIN_SECONDS = 0.2  # Somebody who is seen for less is the finder's mistake, or of no use.
-_MAX_COLOR_DISTANCE = 0.08  # In RGB from 0 to 1, for somebody who comes back anywhere.
-_MAX_NEAR_COLOR_DISTANCE = 0.2  # For somebody who is found again soon, where they could have got to.
+# Between colours, in RGB from 0 to 1.
+_MAX_PART_DISTANCE = 0.11  # For somebody who comes back at any time and place.
+_MAX_MEAN_DISTANCE = 0.2  # For somebody who is found again soon, where they could have got to.
+_MIN_PART_CONFIDENCE = 0.15
 _SOON = 3  # Seconds.
 _REACH = 1.5  # Body radii, of about 0.4 m.
 _REACH_PER_SECOND = 4
@@ -63,9 +65,11 @@ def _mean_colors(colors: Float[np.ndarray, "N parts 4"]) -> Float[np.ndarray, "p
     return np.average(colors, axis=0, weights=weights)
 
 
-def _color_distance(first: Float[np.ndarray, "parts 4"], second: Float[np.ndarray, "parts 4"]) -> float:
+def _color_distances(first: Float[np.ndarray, "parts 4"], second: Float[np.ndarray, "parts 4"]) -> tuple[float, float]:
+    """The mean over the parts, and the largest of those that were seen in both."""
     distances = np.sqrt(np.mean((first[:, :3] - second[:, :3]) ** 2, axis=-1))
-    return float(np.average(distances, weights=first[:, 3] * second[:, 3]))
+    weights = np.minimum(first[:, 3], second[:, 3])
+    return float(np.average(distances, weights=weights)), float(np.max(distances * (weights > _MIN_PART_CONFIDENCE)))
 
 
 def _cost(earlier: _Track, later: _Track) -> float:
@@ -73,9 +77,9 @@ def _cost(earlier: _Track, later: _Track) -> float:
     gap = later.time[0] - earlier.time[1]
     if gap <= 0:
         return np.inf
-    overall = _color_distance(earlier.colors[0], later.colors[0])
+    mean, largest = _color_distances(earlier.colors[0], later.colors[0])
     distance = np.linalg.norm(later.center[0] - earlier.center[1]) / max(later.radius[0], earlier.radius[1])
     reached = float(distance) / (_REACH + _REACH_PER_SECOND * gap)
     if gap > _SOON or reached > 1:
-        return overall / _MAX_COLOR_DISTANCE if gap > _END_SECONDS else np.inf
-    return min(overall, _color_distance(earlier.colors[2], later.colors[1])) / _MAX_NEAR_COLOR_DISTANCE + reached / 4
+        return largest / _MAX_PART_DISTANCE if gap > _END_SECONDS else np.inf
+    return min(mean, _color_distances(earlier.colors[2], later.colors[1])[0]) / _MAX_MEAN_DISTANCE + reached / 4

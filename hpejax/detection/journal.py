@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from etils import epath
 
 from hpejax import inputs
+from hpejax.detection.backdrop import Backdrop
 from hpejax.detection.following import State
 from hpejax.detection.tracks import Sighting, stacked
 from hpejax.errors import UserError, reading, require
@@ -54,8 +56,9 @@ class Journal:
                     self._take_up(dict(open_npz(file)))
 
     def add(self, sightings: Sequence[Sighting], state: State, done: int) -> None:
-        arrays = stacked(sightings) | state._asdict() | {"done": done}
-        del arrays["people"]  # They are the sightings of the last frame.
+        # The state's people are the sightings of the last frame.
+        arrays: dict[str, Any] = stacked(sightings) | state.backdrop._asdict()
+        arrays |= {"tracks": state.tracks, "boxes": state.boxes, "due": state.due, "done": done}
         write_npz(self._next_file(), arrays)
         self._take_up(arrays)
 
@@ -72,7 +75,8 @@ class Journal:
     def _take_up(self, arrays: dict[str, np.ndarray]) -> None:
         last = np.flatnonzero(arrays["frame"] == arrays["done"] - 1)
         people = [Sighting(*(arrays[name][row] for name in Sighting._fields)) for row in last]
-        self.state = State(people, arrays["tracks"], arrays["boxes"], arrays["backdrop"], int(arrays["searches_due"]))
+        backdrop = Backdrop(*(arrays[name] for name in Backdrop._fields))
+        self.state = State(people, arrays["tracks"], arrays["boxes"], backdrop, int(arrays["due"]))
         self.done = int(arrays["done"])
         if len(arrays["frame"]):
             self._parts.append({name: arrays[name] for name in _RESULT_FIELDS})

@@ -42,7 +42,8 @@ def _expected(
     take: CameraTake, found: Reconstruction, view: int, time: Float[np.ndarray, " T"], skeleton: Skeleton
 ) -> Float[np.ndarray, "T P J 2"]:
     """Everybody's joints in one camera at these times, as far as enough of the others see them."""
-    assert found.cameras is not None and found.world is not None
+    assert found.cameras is not None
+    assert found.world is not None
     poses = take.poses
     is_known = np.delete(in_view(poses.keypoints), view, axis=1).sum(axis=1) >= _MIN_OTHER_CAMERAS
     joints = skeletons.map_joints(found.world, found.skeleton, skeleton)
