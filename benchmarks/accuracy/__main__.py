@@ -18,7 +18,7 @@ _ONLY = flags.DEFINE_list("only", [], "Modules or parts, as --list shows them.")
 _WORKDIR = flags.DEFINE_string("workdir", None, "Keep the runs here, so that the command can go on after a stop.")
 _LIST = flags.DEFINE_bool("list", False, "Only show the parts and the data that they need.")
 
-_MODULES = ("canonpose", "footage", "scenes", "bodies", "flow", "posec3d", "eventhpe", "deeppose", "maq")
+_MODULES = ("canonpose", "detector", "footage", "scenes", "bodies", "flow", "posec3d", "eventhpe", "deeppose", "maq")
 
 
 def main(_: list[str]) -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 from PIL import Image
 from scipy import ndimage
 
@@ -12,6 +12,7 @@ from hpejax.structures import Boxes
 _CELLS = 128  # Along the longer side.
 _MIN_CHANGE = 24  # Of 255 levels.
 _MIN_CHANGED_CELLS = 3
+_RESTLESS = 2  # False alarms. One may be the head or hand of somebody who is coming in.
 _RESTLESS_MARGIN = 5  # Cells.
 _MAX_RESTLESS_SHARE = 0.15  # With more, as when the camera moves, somebody could come in unnoticed.
 
@@ -21,22 +22,22 @@ class Backdrop(NamedTuple):
 
     Attributes:
         cells: NaN where people hid it.
-        is_restless: where it has changed with nobody new there, as shadows, reflections and screens do.
+        false_alarms: how often it has changed there with nobody new, as shadows, reflections and screens do.
     """
 
     cells: Float[np.ndarray, "h w 3"] = np.full((1, 1, 3), np.nan, np.float32)
-    is_restless: Bool[np.ndarray, "h w"] = np.zeros((1, 1), bool)
+    false_alarms: Int[np.ndarray, "h w"] = np.zeros((1, 1), int)
 
     def has_changed(self, cells: Float[np.ndarray, "h w 3"]) -> bool:
-        return bool(np.sum(self._changed(cells) & ~self.is_restless) >= _MIN_CHANGED_CELLS)
+        return bool(np.sum(self._changed(cells) & (self.false_alarms < _RESTLESS)) >= _MIN_CHANGED_CELLS)
 
     def uncovered(self, cells: Float[np.ndarray, "h w 3"]) -> Self:
         """With what people hid before, and have moved away from."""
         return self._replace(cells=np.where(np.isnan(self.cells), cells, self.cells))
 
     def after_search(self, cells: Float[np.ndarray, "h w 3"], *, is_anybody_new: bool) -> Self:
-        is_restless = self.is_restless | ndimage.maximum_filter(self._changed(cells), 2 * _RESTLESS_MARGIN + 1)
-        return type(self)(cells, is_restless & (not is_anybody_new and is_restless.mean() < _MAX_RESTLESS_SHARE))
+        alarms = self.false_alarms + ndimage.maximum_filter(self._changed(cells), 2 * _RESTLESS_MARGIN + 1)
+        return type(self)(cells, alarms * (not is_anybody_new and np.mean(alarms >= _RESTLESS) < _MAX_RESTLESS_SHARE))
 
     def _changed(self, cells: Float[np.ndarray, "h w 3"]) -> Bool[np.ndarray, "h w"]:
         """By more than the exposure."""

@@ -10,52 +10,36 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
-from scipy.optimize import linear_sum_assignment
+from jaxtyping import Float
 
 from hpejax.detection import search
 from hpejax.detection.backdrop import Backdrop, cells_of
 from hpejax.detection.detr import Found
 from hpejax.detection.estimator import Picture, View
-from hpejax.detection.search import MAX_PEOPLE, MIN_SCORE, SURE_BOX, Networks
+from hpejax.detection.linking import Guides, Known, link
+from hpejax.detection.search import MIN_SCORE, Networks
 from hpejax.detection.tracks import Sighting
 from hpejax.structures import Boxes
 
 _MIN_FPS_FOR_PAIRS = 24  # With fewer, a region that is guessed two frames ahead would lose a quick person.
 _MAX_SECONDS_UNSEARCHED = 8  # Somebody may have come in right beside a person who is being followed.
 _SECONDS_IN_A_CROWD = 0.3  # From one search to the next.
-_MIN_LINK = 0.2  # The overlap of one person's boxes in successive searches.
 _MIN_OVERLAP_IN_A_CROWD = 0.5  # A pose that has strayed to a neighbour still overlaps its own box a little.
-_SHADOW = 0.2  # So much of a person's size around them changes with them.
+_SHADOW = 0.08  # So much of a person's size around them changes with them.
 
 
 class State(NamedTuple):
     """What one stretch leaves to the next.
 
     Attributes:
-        people: those in its last frame.
-        tracks, boxes: everybody who is known there, with or without a pose, and their bounding boxes' corners.
+        people: those who have a pose in its last frame.
         due: the frame from which the picture is searched even if nothing changes.
     """
 
     people: Sequence[Sighting] = ()
-    tracks: Int[np.ndarray, " P"] = np.zeros(0, int)
-    boxes: Float[np.ndarray, "P 4"] = np.zeros((0, 4))
+    known: Known = Known()
     backdrop: Backdrop = Backdrop()
     due: int = 0
-
-
-class _Guides(NamedTuple):
-    """Tracks' boxes in the frame before some frames, and in the last of those."""
-
-    tracks: list[int]
-    before: Boxes
-    after: Boxes
-    frames: range
-
-    def at(self, frame: int) -> Boxes:
-        share = (frame - self.frames[0] + 1) / len(self.frames)
-        return Boxes(self.before.corners + share * (self.after.corners - self.before.corners))
 
 
 def follow(
@@ -64,7 +48,7 @@ def follow(
     """The sightings in the pictures with these successive frame numbers, in order of frame."""
     stretch = _Stretch(networks, pictures, fps)
     frames = range(min(pictures), max(pictures) + 1)
-    after = None if _is_crowded(Boxes(state.boxes)) else stretch.follow_apart(frames, state)
+    after = None if _is_crowded(Boxes(state.known.corners)) else stretch.follow_apart(frames, state)
     if after is None:
         after = state
         for part in np.array_split(frames, np.clip(round(len(frames) / fps / _SECONDS_IN_A_CROWD), 1, len(frames))):
@@ -91,41 +75,29 @@ class _Stretch:
             return None
         people = self.seen[last]
         cells = self._cells(last)
+        known = self._known(list(people), self._outlines(last), frames)
         if last < state.due and len(people) == len(state.people) and not state.backdrop.has_changed(cells):
-            tracks = np.array(list(people), int)
-            backdrop = state.backdrop.uncovered(cells)
-            return State(list(people.values()), tracks, self._outlines(last).corners, backdrop, state.due)
-        guides = self._linked(list(people), self._outlines(last), frames)
+            return State(list(people.values()), known, state.backdrop.uncovered(cells), state.due)
+        guides = self._linked(known._replace(velocities=0 * known.velocities), frames)
         if _is_crowded(guides.after):
             return None
         self._extend(self._settle(guides, min_overlap=0), frames[-2::-1])
-        return self._state(guides, state)
+        return self._after_search(guides, state)
 
     def follow_in_a_crowd(self, frames: range, state: State) -> State:
         self.seen |= {frame: {} for frame in frames}
-        guides = self._linked(state.tracks.tolist(), Boxes(state.boxes), frames)
+        guides = self._linked(state.known, frames)
         self._extend([person for person in state.people if person.track in guides.tracks], frames, guides)
         self._extend(self._settle(guides, _MIN_OVERLAP_IN_A_CROWD), frames[-2::-1], guides)
-        return self._state(guides, state)
+        return self._after_search(guides, state)
 
-    def _linked(self, tracks: list[int], boxes: Boxes, frames: range) -> _Guides:
-        """The finder's boxes in the last frame. Each continues one of these tracks, or starts a new one."""
-        last = frames[-1]
-        if last not in self._found:
-            self._found[last] = search.find_boxes(self._networks, self._pictures[last])
-        found, scores = self._found[last]
-        is_kept = scores >= SURE_BOX
-        overlaps = boxes.iou(found)
-        numbers = last * MAX_PEOPLE + np.arange(len(found))
-        before = found.corners.copy()
-        for row, column in zip(*linear_sum_assignment(overlaps * scores, maximize=True), strict=True):
-            if overlaps[row, column] >= _MIN_LINK:
-                is_kept[column] = True
-                numbers[column] = tracks[row]
-                before[column] = boxes.corners[row]
-        return _Guides(numbers[is_kept].tolist(), Boxes(before[is_kept]), found[is_kept], frames)
+    def _linked(self, known: Known, frames: range) -> Guides:
+        picture = self._pictures[frames[-1]]
+        if frames[-1] not in self._found:
+            self._found[frames[-1]] = search.find_boxes(self._networks, picture)
+        return link(known, self._found[frames[-1]], picture.on_host(), frames)
 
-    def _settle(self, guides: _Guides, min_overlap: float) -> list[Sighting]:
+    def _settle(self, guides: Guides, min_overlap: float) -> list[Sighting]:
         """Gives each box in the last frame a pose that fills it, and returns those that had to be found anew."""
         last = guides.frames[-1]
         picture = self._pictures[last]
@@ -142,7 +114,7 @@ class _Stretch:
         found = search.in_boxes(self._networks.estimator, picture, guides.after, rows)
         return self._add([Sighting.first(last, guides.tracks[row], estimate) for row, estimate in found.items()])
 
-    def _extend(self, people: Sequence[Sighting], frames: range, guides: _Guides | None = None) -> None:
+    def _extend(self, people: Sequence[Sighting], frames: range, guides: Guides | None = None) -> None:
         """Follows them through the frames in turn, until they are lost or meet somebody who has been seen there."""
         estimator = self._networks.estimator
         while people and frames:
@@ -179,16 +151,20 @@ class _Stretch:
                 added.append(person)
         return added
 
-    def _view(self, frame: int, region: np.ndarray, track: int, guides: _Guides | None) -> View:
+    def _view(self, frame: int, region: np.ndarray, track: int, guides: Guides | None) -> View:
         if guides is None:
             return View(self._pictures[frame], region)
         return View.among(self._pictures[frame], region, guides.at(frame), guides.tracks.index(track))
 
-    def _is_in_box(self, person: Sighting, guides: _Guides | None) -> bool:
+    def _is_in_box(self, person: Sighting, guides: Guides | None) -> bool:
+        """Or at least in nobody else's, as a new track's box is known in one frame only."""
         if guides is None:
             return True
-        box = guides.at(person.frame)[guides.tracks.index(person.track)]
-        return search.overlap(person.estimate, box, self._pictures[person.frame]) > 0
+        boxes = guides.at(person.frame)
+        overlaps = [
+            search.overlap(person.estimate, box, self._pictures[person.frame]) for box in map(Boxes, boxes.corners)
+        ]
+        return overlaps[guides.tracks.index(person.track)] > 0 or not any(overlaps)
 
     def _outlines(self, frame: int) -> Boxes:
         return search.outlines([person.estimate for person in self.seen[frame].values()], self._pictures[frame])
@@ -196,15 +172,25 @@ class _Stretch:
     def _cells(self, frame: int) -> Float[np.ndarray, "h w 3"]:
         return cells_of(self._pictures[frame].on_host(), self._outlines(frame).grown(_SHADOW))
 
-    def _state(self, guides: _Guides, before: State) -> State:
-        """After a search. If it lost somebody, or left a box without a pose, the next stretch is searched too."""
+    def _after_search(self, guides: Guides, before: State) -> State:
+        """If the search lost somebody, or left a box without a pose, the next stretch is searched too."""
         last = guides.frames[-1]
         people = self.seen[last]
         known = {person.track for person in before.people}
         backdrop = before.backdrop.after_search(self._cells(last), is_anybody_new=bool(people.keys() - known))
         is_settled = len(people) >= max(len(known), len(guides.tracks))
         due = last + round(_MAX_SECONDS_UNSEARCHED * self._fps) * is_settled
-        return State(list(people.values()), np.array(guides.tracks, int), guides.after.corners, backdrop, due)
+        return State(list(people.values()), self._known(guides.tracks, guides.after, guides.frames), backdrop, due)
+
+    def _known(self, tracks: list[int], boxes: Boxes, frames: range) -> Known:
+        recent = frames[-1 - round(_SECONDS_IN_A_CROWD * self._fps) :]
+        velocities = np.zeros((len(tracks), 2))
+        for row, track in enumerate(tracks):
+            if len(seen := [frame for frame in recent if track in self.seen[frame]]) > 1:
+                ends = [self.seen[frame][track].estimate for frame in (seen[0], seen[-1])]
+                first, last = search.outlines(ends, self._pictures[seen[0]]).center
+                velocities[row] = (last - first) / (seen[-1] - seen[0])
+        return Known.of(tracks, boxes, velocities, self._pictures[frames[-1]].on_host())
 
 
 def _is_crowded(boxes: Boxes) -> bool:

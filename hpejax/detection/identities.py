@@ -45,8 +45,9 @@ def identify(sightings: Mapping[str, np.ndarray], fps: float) -> Int[np.ndarray,
         track = _Track(time[ends], center[ends], radius[ends], np.stack(colors))
         costs = [_cost(earlier, track) for earlier in latest]
         if min(costs, default=1) < 1:
-            people[np.argmin(costs)].append(rows)
-            latest[np.argmin(costs)] = track
+            nearest = np.argmin(costs)
+            people[nearest].append(rows[time[rows] > latest[nearest].time[1]])
+            latest[nearest] = track
         else:
             people.append([rows])
             latest.append(track)
@@ -75,11 +76,12 @@ def _color_distances(first: Float[np.ndarray, "parts 4"], second: Float[np.ndarr
 def _cost(earlier: _Track, later: _Track) -> float:
     """Under 1 if they may be one person."""
     gap = later.time[0] - earlier.time[1]
-    if gap <= 0:
+    # The finder may box one person twice for a moment, with and without a part that is half hidden.
+    if gap < -_END_SECONDS or later.time[1] <= earlier.time[1] or (gap <= 0 and later.time[0] <= earlier.time[0]):
         return np.inf
     mean, largest = _color_distances(earlier.colors[0], later.colors[0])
     distance = np.linalg.norm(later.center[0] - earlier.center[1]) / max(later.radius[0], earlier.radius[1])
-    reached = float(distance) / (_REACH + _REACH_PER_SECOND * gap)
+    reached = float(distance) / (_REACH + _REACH_PER_SECOND * max(gap, 0))
     if gap > _SOON or reached > 1:
         return largest / _MAX_PART_DISTANCE if gap > _END_SECONDS else np.inf
     return min(mean, _color_distances(earlier.colors[2], later.colors[1])[0]) / _MAX_MEAN_DISTANCE + reached / 4

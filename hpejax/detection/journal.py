@@ -10,6 +10,7 @@ from etils import epath
 from hpejax import inputs
 from hpejax.detection.backdrop import Backdrop
 from hpejax.detection.following import State
+from hpejax.detection.linking import Known
 from hpejax.detection.tracks import Sighting, stacked
 from hpejax.errors import UserError, reading, require
 from hpejax.formats.archives import open_npz
@@ -57,8 +58,8 @@ class Journal:
 
     def add(self, sightings: Sequence[Sighting], state: State, done: int) -> None:
         # The state's people are the sightings of the last frame.
-        arrays: dict[str, Any] = stacked(sightings) | state.backdrop._asdict()
-        arrays |= {"tracks": state.tracks, "boxes": state.boxes, "due": state.due, "done": done}
+        arrays: dict[str, Any] = stacked(sightings) | state.known._asdict() | state.backdrop._asdict()
+        arrays |= {"due": state.due, "done": done}
         write_npz(self._next_file(), arrays)
         self._take_up(arrays)
 
@@ -72,11 +73,11 @@ class Journal:
     def _next_file(self) -> epath.Path:
         return self._folder / f"{self._source}-{self.done}.npz"
 
-    def _take_up(self, arrays: dict[str, np.ndarray]) -> None:
+    def _take_up(self, arrays: dict[str, Any]) -> None:
         last = np.flatnonzero(arrays["frame"] == arrays["done"] - 1)
         people = [Sighting(*(arrays[name][row] for name in Sighting._fields)) for row in last]
         backdrop = Backdrop(*(arrays[name] for name in Backdrop._fields))
-        self.state = State(people, arrays["tracks"], arrays["boxes"], backdrop, int(arrays["due"]))
+        self.state = State(people, Known(*(arrays[name] for name in Known._fields)), backdrop, int(arrays["due"]))
         self.done = int(arrays["done"])
         if len(arrays["frame"]):
             self._parts.append({name: arrays[name] for name in _RESULT_FIELDS})

@@ -22,6 +22,8 @@ _MIN_SIDE = 32  # Pixels. Smaller people have no limbs to find.
 OUTLINE = 0.05  # A person's outline lies this share of their size outside their joints.
 _MIN_OVERLAP = 0.3  # Of a pose's outline with its box.
 _SURE_POSE = 0.6  # The quality from which no other start is tried.
+_SURE_PROPOSAL = 0.8
+_MAX_PROPOSED_OVERLAP = 0.1
 _PASSES = 3
 _SAME_POSE = 0.3  # Body radii between two estimates of one person.
 
@@ -33,7 +35,7 @@ class Networks(NamedTuple):
 
 def find_boxes(networks: Networks, picture: Picture) -> Found:
     """Those that may be people, each once. The sure ones come first, and among them the largest."""
-    boxes, scores = networks.finder(picture.on_host())
+    boxes, scores = _with_proposed(networks.finder(picture.on_host()), networks.estimator, picture)
     is_repeated = ((boxes.iou(boxes) > _SAME_BOX) & (scores > scores[:, None])).any(axis=1)
     sides = boxes.size.max(axis=-1)
     order = np.lexsort([-sides, scores < SURE_BOX])
@@ -80,6 +82,15 @@ def pose_distance(
 
 def is_same(first: Estimate, second: Estimate, skeleton: Skeleton) -> bool:
     return bool(pose_distance(first.keypoints, second.keypoints, skeleton) < _SAME_POSE)
+
+
+def _with_proposed(found: Found, estimator: Estimator, picture: Picture) -> Found:
+    """DETR now and then overlooks a plain, large person, of whom the estimator and its own finder are both sure."""
+    boxes, scores = found
+    people = estimator(View(picture, region) for region in estimator.proposals(picture.on_host()))
+    proposed = outlines([x for x in people if x.score * x.keypoints[:, 2].mean() >= _SURE_PROPOSAL], picture)
+    proposed = proposed[proposed.iou(boxes[scores >= SURE_BOX]).max(axis=1, initial=0) < _MAX_PROPOSED_OVERLAP]
+    return Found(Boxes(np.vstack([boxes.corners, proposed.corners])), np.append(scores, [SURE_BOX] * len(proposed)))
 
 
 def _in_box(
