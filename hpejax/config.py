@@ -11,7 +11,7 @@ from typing import Any
 from ml_collections import ConfigDict, config_dict
 
 from hpejax.errors import UserError, require, suggestion
-from hpejax.migrations import RETIRED_KEYS
+from hpejax.migrations import OPTIONAL_KEYS, RETIRED_KEYS
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
@@ -143,6 +143,10 @@ def _require_keys(config: ConfigDict, path: Path) -> None:
     if packaged.resolve() == path.resolve():
         return
     defaults = _run_file(packaged, "") if packaged.is_file() else base_config(config.method)
+    with config.unlocked():
+        for section, key in OPTIONAL_KEYS:
+            if key in defaults.get(section, {}) and key not in config.get(section, [key]):
+                config[section][key] = defaults[section][key]
     present = dict(flattened(config.to_dict()))
     missing = [f"config.{key} = {value!r}" for key, value in flattened(defaults.to_dict()) if key not in present]
     require(not missing, f"{path} lacks keys that {config.method} needs. Add to get_config: {'; '.join(missing)}")

@@ -10,6 +10,8 @@ RUN_VERSION = 2
 
 # Keys that configs once had, and that now mean nothing.
 RETIRED_KEYS = ("newer_keys",)
+# Keys that a user's config may lack, as the last release had none such. Each is a section and a name.
+OPTIONAL_KEYS = (("data", "detector"),)
 
 # The keys that configs have gained since a method's first release, each with the value that behaves as before it.
 _ADDED_FOR_ALL = {"microbatches": 1, "shard_state": False, "remat": False, "tensorboard": False, "profile": False}

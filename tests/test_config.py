@@ -56,6 +56,10 @@ def get_config():
     return load
 
 
+def test_a_copy_of_the_last_releases_config_still_loads(own_config):
+    assert own_config("del config['data.detector']").data.detector == ""
+
+
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [

@@ -6,6 +6,7 @@ import operator
 import os
 import zipfile
 from collections.abc import Sequence
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +58,10 @@ _MIN_SCORE = 0.5
 _MAX_OVERLAP = 0.3
 
 # The shapes of the outputs that are used, by which the networks are recognised.
-_OUTPUTS = {"landmarks": [(5 * _POINTS,), (1,), (_CELLS, _CELLS, _POINTS)], "finder": [(_ANCHORS, 12), (_ANCHORS, 1)]}
+_OUTPUTS: dict[str, list[tuple[int, ...]]] = {
+    "landmarks": [(5 * _POINTS,), (1,), (_CELLS, _CELLS, _POINTS)],
+    "finder": [(_ANCHORS, 12), (_ANCHORS, 1)],
+}
 
 Network = tuple[Graph, dict[str, np.ndarray]]
 
@@ -72,7 +76,7 @@ class BlazePose(Estimator):
     def crop(self, view: View) -> Float[Array, "256 256 3"]:
         """Neighbours are painted out. The network has never seen two people at once, and would mix their limbs."""
         steps = jnp.arange(_SIDE) / _SIDE - 0.5
-        points = ops.from_box(jnp.stack(jnp.meshgrid(steps, steps), axis=-1).reshape(-1, 2), view.region)
+        points = ops.from_box(jnp.stack(jnp.meshgrid(steps, steps), axis=-1).reshape(-1, 2), jnp.asarray(view.region))
         colors = ops.sample(view.picture.pixels, points)
         if view.boxes is not None:
             own, *others = (((points > box[:2]) & (points < box[2:])).all(axis=-1, keepdims=True) for box in view.boxes)
@@ -80,7 +84,8 @@ class BlazePose(Estimator):
         return colors.reshape(_SIDE, _SIDE, 3)
 
     def in_crop(self, variables: PyTree, crop: Float[Array, "h w 3"], region: Float[Array, " 5"]) -> tuple[Array, ...]:
-        landmarks, score, heatmaps = (output[0] for output in self.module.apply(variables, crop[None] / 255))
+        outputs = cast(list[Array], self.module.apply(variables, crop[None] / 255))
+        landmarks, score, heatmaps = (output[0] for output in outputs)
         landmarks = landmarks.reshape(_POINTS, 5)
         points = ops.from_box(_at_centroids(landmarks[:, :2] / _SIDE, heatmaps) - 0.5, region)
         visibility = jax.nn.sigmoid(landmarks[:_JOINTS, 3:4])
@@ -123,10 +128,10 @@ def load(paths: Sequence[PathLike] = ()) -> BlazePose:
         with reading(name, "a BlazePose model"):
             graph, params = parse_graph(content)
             tensors = dict(zip(graph.output_shapes, graph.outputs, strict=True))
-            role = next((role for role, shapes in _OUTPUTS.items() if set(shapes) <= set(tensors)), None)
+            role = next((role for role, shapes in _OUTPUTS.items() if set(shapes) <= set(tensors)), "")
             require(role, "it is neither BlazePose's landmark model nor its detector.")
             require(role not in networks, f"another of the files holds BlazePose's {role} too. Give one.")
-        graph = graph.pruned([tensors[shape] for shape in _OUTPUTS[str(role)]])
+        graph = graph.pruned([tensors[shape] for shape in _OUTPUTS[role]])
         used = {f"{kind}{layer.output}" for layer in graph.layers for kind in ("kernel", "bias")}
         networks[role] = graph, {key: array for key, array in params.items() if key in used}
     require("landmarks" in networks, f"{files[0][0]}: it only finds people. Give a pose_landmark file too.")

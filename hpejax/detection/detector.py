@@ -6,14 +6,13 @@ import hashlib
 import itertools
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import filelock
 import numpy as np
 from etils import epath
 
-import hpejax
 from hpejax.detection import blazepose, detr, following, photos, vitpose
 from hpejax.detection.estimator import Estimator, Picture
 from hpejax.detection.identities import identify
@@ -30,6 +29,9 @@ from hpejax.structures import Poses
 
 _log = logging.getLogger(__name__)
 
+NOBODY = "nobody was found in it. People must be 32 pixels tall or more, with their head and trunk in view."
+
+_REVISION = 1  # Raise it with any change to the detections, so that kept ones are made again.
 _MAX_STRETCH_BYTES = 384 * 2**20  # Two stretches are in memory at a time.
 
 
@@ -45,7 +47,6 @@ class Detector:
     def __init__(self, weights: PathLike | None = None, folder: PathLike | None = None) -> None:
         self._weights = os.fspath(weights or "")
         self._folder = folder
-        self._poses: dict[str, Poses] = {}
         self.kept: dict[str, epath.Path] = {}  # Each video's file of detections.
 
     def require_used(self, source: PathLike) -> None:
@@ -83,15 +84,9 @@ class Detector:
 
     def poses(self, video: str) -> Poses:
         """Everybody in a video, which must show somebody."""
-        if video not in self._poses:
-            result = self.find(open_footage(video))
-            require(result.detections, f"{video}: {NOBODY}")
-            self._poses[video] = result.poses()
-        return self._poses[video]
-
-    def replace(self, video: str, poses: Poses) -> None:
-        """`poses` gives these for the video from now on. What is kept on the disk stays."""
-        self._poses[video] = poses
+        result = self.find(open_footage(video))
+        require(result.detections, f"{video}: {NOBODY}")
+        return result.poses()
 
     def kept_files(self) -> dict[str, str]:
         """The path of each video's detections, under a file name that tells which video it is."""
@@ -143,7 +138,17 @@ class Detector:
         return self.kept[name]
 
 
-NOBODY = "nobody was found in it. People must be 32 pixels tall or more, with their head and trunk in view."
+class TakeDetector(Detector):
+    """For one take, whose videos' poses are asked for again, and may be corrected in `found` meanwhile."""
+
+    def __init__(self, weights: PathLike | None = None, folder: PathLike | None = None) -> None:
+        super().__init__(weights, folder)
+        self.found: dict[str, Poses] = {}
+
+    def poses(self, video: str) -> Poses:
+        if video not in self.found:
+            self.found[video] = super().poses(video)
+        return self.found[video]
 
 
 def _file_names(videos: Sequence[str]) -> list[str]:
@@ -162,14 +167,14 @@ _finder = functools.cache(detr.load)
 
 def _digest(footage: Footage, estimator: Estimator) -> str:
     """Changes with anything that the detections depend on."""
-    digest = hashlib.sha256(f"{hpejax.__version__} {estimator.digest} {footage.fps} {footage.time is None}".encode())
+    digest = hashlib.sha256(f"{_REVISION} {estimator.digest} {footage.fps} {footage.time is None}".encode())
     for path in footage.files or [epath.Path(footage.name)]:
         with reading(path, "a video"), path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type]
+            hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()[:24]
 
 
-def _stretches(footage: Footage, start: int) -> Iterator[dict[int, Picture]]:
+def _stretches(footage: Footage, start: int) -> Generator[dict[int, Picture], None, None]:
     """Frames by their numbers, on the device. The next stretch is decoded while one is in use."""
     size = footage.size()
     factor = reduction(size)

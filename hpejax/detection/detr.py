@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -50,7 +50,7 @@ class BoxFinder:
         return Found(Boxes.from_center_size(boxes * np.tile(size, 2) - (0.5, 0.5, 0, 0)), scores)
 
     def _people(self, variables: PyTree, image: UInt8[Array, "H W 3"]) -> tuple[Array, Array]:
-        logits, boxes = self.module.apply(variables, standardized(image)[None])
+        logits, boxes = cast(tuple[Array, Array], self.module.apply(variables, standardized(image)[None]))
         return jax.nn.softmax(logits[0])[:, _PERSON], boxes[0]
 
 

@@ -42,10 +42,11 @@ def correct(estimator: Estimator, footage: Footage, poses: Poses, expected: Floa
     def distances(frame: int, found: np.ndarray) -> Float[np.ndarray, "P N"]:
         return np.nan_to_num(search.pose_distance(targets[frame, :, None], found, skeleton), nan=np.inf)
 
-    def missing(frame: int) -> np.ndarray:
-        return is_inside[frame] & (distances(frame, keypoints[rows_of[frame]]).min(axis=1) > _MAX_DISTANCE)
+    def missing(frame: int) -> list[int]:
+        is_far = distances(frame, keypoints[rows_of[frame]]).min(axis=1) > _MAX_DISTANCE
+        return np.flatnonzero(is_inside[frame] & is_far).tolist()
 
-    lost = {frame: people for frame in range(footage.count) if len(people := np.flatnonzero(missing(frame)))}
+    lost = {frame: people for frame in range(footage.count) if (people := missing(frame))}
     if len(lost) < _MIN_FRAMES:
         return Corrected(poses, 0)
 
@@ -72,8 +73,9 @@ def correct(estimator: Estimator, footage: Footage, poses: Poses, expected: Floa
     rows, found = map(np.array, zip(*added, strict=True))
     merged = poses.select(np.concatenate([np.arange(len(poses)), rows]))
     # Who is who is decided again by all the cameras together.
-    person = np.arange(len(merged))
-    merged = dataclasses.replace(merged, keypoints=np.concatenate([keypoints, found])[:, None], person=person)
+    merged = dataclasses.replace(
+        merged, keypoints=np.vstack([keypoints, found])[:, None], person=np.arange(len(merged))
+    )
     return Corrected(merged, len(np.unique(rows)))
 
 

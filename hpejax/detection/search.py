@@ -45,7 +45,9 @@ def find_boxes(networks: Networks, picture: Picture) -> Found:
 
 def in_boxes(estimator: Estimator, picture: Picture, boxes: Boxes, rows: Sequence[int]) -> dict[int, Estimate]:
     """The person in each of these rows of `boxes` that holds one, the most convincing first."""
-    proposals = estimator.proposals(picture.on_host()) if len(rows) else []
+    if not rows:
+        return {}
+    proposals = estimator.proposals(picture.on_host())
     best = {row: _in_box(estimator, picture, boxes, row, proposals) for row in rows}
     people: dict[int, Estimate] = {}
     for row in sorted(rows, key=lambda row: -best[row][0]):

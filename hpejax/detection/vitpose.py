@@ -37,7 +37,7 @@ class ViTPoseEstimator(Estimator):
 
     def crop(self, view: View) -> Float[Array, "256 192 3"]:
         rows, columns = (jnp.linspace(-0.5, 0.5, count) for count in _SIZE)
-        points = ops.from_box(jnp.stack(jnp.meshgrid(columns, rows), axis=-1).reshape(-1, 2), view.region)
+        points = ops.from_box(jnp.stack(jnp.meshgrid(columns, rows), axis=-1).reshape(-1, 2), jnp.asarray(view.region))
         is_outside = ((points < 0) | (points > view.picture.size - 1)).any(axis=-1, keepdims=True)
         return jnp.where(is_outside, 0, ops.sample(view.picture.pixels, points)).reshape(*_SIZE, 3)
 

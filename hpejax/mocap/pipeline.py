@@ -55,7 +55,7 @@ def capture(
     # Late, so that the command's --help answers at once.
     from hpejax import motion, multiview, store
     from hpejax.datasets.takes import CameraTake, open_take
-    from hpejax.detection import Detector
+    from hpejax.detection.detector import TakeDetector
     from hpejax.mocap import assessment, feedback
     from hpejax.motion.scenes import require_one_scene
     from hpejax.multiview.reconstruction import require_height
@@ -72,7 +72,7 @@ def capture(
     with reading(stored.source, "a stored model"):
         predictor.check_weights()
     lifter = predictor.for_multiview()
-    detecting = Detector(detector, keypoints)
+    detecting = TakeDetector(detector, keypoints)
     rates = frame_rates(fps)
 
     def reconstructed() -> tuple[CameraTake, multiview.Reconstruction]:
@@ -95,7 +95,7 @@ def capture(
     take, found = reconstructed()
     repairs = []
     for video, corrected in feedback.corrections(detecting, take, found, rates):
-        detecting.replace(video, corrected.poses)
+        detecting.found[video] = corrected.poses
         repairs.append(f"{video}: somebody whom it lost was found again in {corrected.frames} frames, by the others.")
     if repairs:
         take, found = reconstructed()

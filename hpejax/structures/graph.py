@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
+Activation = Literal["none", "relu", "relu6"]
 Kind = Literal[
     "conv", "depthwise", "max_pool", "add", "pad", "resize", "depth_to_space", "reshape", "concatenate", "sigmoid"
 ]
@@ -26,7 +27,7 @@ class Layer(NamedTuple):
     window: int = 1
     stride: int = 1
     same: bool = False
-    activation: Literal["none", "relu", "relu6"] = "none"
+    activation: Activation = "none"
     margins: tuple[tuple[int, int], ...] = ()
     axis: int = 0
 

@@ -36,7 +36,7 @@ def read_tensors(name: str, release: Release | None = None) -> dict[str, np.ndar
     with reading(file, "safetensors"):
         if release:
             with file.open("rb") as content:
-                is_whole = hashlib.file_digest(content, "sha256").hexdigest() == release.sha256  # type: ignore[arg-type]
+                is_whole = hashlib.file_digest(content, "sha256").hexdigest() == release.sha256
             require(is_whole, f"it is damaged, or not {name}. Delete {Path(file).resolve()}, and it is fetched again.")
         return safetensors.numpy.load_file(on_disk(file))
 

@@ -7,10 +7,10 @@ import numpy as np
 import tflite
 
 from hpejax.errors import require
-from hpejax.structures.graph import Graph, Layer
+from hpejax.structures.graph import Activation, Graph, Layer
 
 _DTYPES = {tflite.TensorType.FLOAT32: "<f4", tflite.TensorType.FLOAT16: "<f2", tflite.TensorType.INT32: "<i4"}
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[int, Activation] = {
     tflite.ActivationFunctionType.NONE: "none",
     tflite.ActivationFunctionType.RELU: "relu",
     tflite.ActivationFunctionType.RELU6: "relu6",
