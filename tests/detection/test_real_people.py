@@ -4,11 +4,14 @@ import dataclasses
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import hpejax
-from benchmarks.accuracy.detector import distance_to_mediapipe, lsp_pcp
+from benchmarks.accuracy.detector import distance_to_mediapipe
 from benchmarks.accuracy.scenes import score_motion
+from hpejax import skeletons
 from hpejax.datasets import takes
+from hpejax.datasets.photos import read_people
 from hpejax.detection import Detector
 from hpejax.tasks.canonpose.single_view import shipped_lifter
 
@@ -19,8 +22,24 @@ def test_a_walk_gives_the_keypoints_of_mediapipe(data):
     assert distance_to_mediapipe(data, "walk") < 2
 
 
-def test_photos_of_athletes(data):
-    assert lsp_pcp(data, slice(4))[0] > 0.75
+def test_everybody_in_a_photo_and_somebody_upside_down(data, tmp_path):
+    """Cut to a video's shape, for which the finder is compiled anyway."""
+    name = "000000196141.jpg"
+    (people,) = read_people(data / "images/coco_sample/test_coco.json")
+    labels = people.keypoints[[photo.name == name for photo in people.photos]] - (0, 60)
+    photo = Image.open(data / "images/coco_sample" / name).crop((0, 60, 640, 420))
+    photo.save(tmp_path / "1.png")
+    photo.rotate(180).save(tmp_path / "2.png")
+    result = hpejax.load("detector").find(tmp_path)
+    upright, turned = (
+        skeletons.map_joints(
+            np.array([row.keypoints[:, :2] for row in result.by_frame[n]]), result.skeleton, people.skeleton
+        )
+        for n in range(2)
+    )
+    errors = np.nanmedian(np.linalg.norm(labels[:, None] - upright, axis=-1), axis=-1)
+    assert errors.min(axis=1).max() < 10
+    assert np.median(np.linalg.norm((639, 359) - turned - upright[0], axis=-1), axis=-1).min() < 10
 
 
 def test_three_shoppers_keep_their_numbers(data, tmp_path):
@@ -47,9 +66,8 @@ def test_four_videos_become_one_motion_and_a_lost_person_is_found_again(data, mo
     with monkeypatch.context() as patch:
         patch.setattr(Detector, "find", with_a_gap)
         motion = hpejax.mocap.capture(videos, people=1)
-    (repair,) = (text for text in motion.warnings if "found again" in text)
-    assert "cam04.mp4" in repair
-    assert "in 20 frames" in repair
+    repairs = [text.rpartition("/")[2] for text in motion.warnings if "found again" in text]
+    assert "cam04.mp4: somebody whom it lost was found again in 20 frames, by the others." in repairs
     scores = score_motion(motion, dict(np.load(data / "pose2sim/balancing_truth.npz")))
     assert scores["world_mpjpe"] < 42
     assert scores["identity"] == 1
