@@ -19,7 +19,7 @@ from hpejax.runtime import allocator
 _VIDEO = flags.DEFINE_string("video", None, "A video of one person, in view throughout.", required=True)
 _MEDIAPIPE = flags.DEFINE_string("mediapipe", None, "The Python that has MediaPipe.", required=True)
 
-_ROUNDS = 3
+_ROUNDS = 5
 _FRAMES = 240  # That are decoded beforehand.
 _PEER = """
 import itertools, json, sys, time
