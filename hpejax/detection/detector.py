@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import logging
 import os
+import re
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,6 +23,7 @@ from hpejax.detection.scaling import at_full_size, reduction
 from hpejax.detection.search import Networks
 from hpejax.errors import UserError, reading, require, writing
 from hpejax.formats.media.footage import Footage, open_footage
+from hpejax.formats.weights import hub
 from hpejax.runtime import caches
 from hpejax.runtime.files import PathLike, listed_paths, write_npz
 from hpejax.runtime.progress import Progress, tracked
@@ -58,6 +60,10 @@ class Detector:
         paths = listed_paths(self._weights)
         if all(path.lower().endswith(blazepose.SUFFIXES) for path in paths):
             return blazepose.load(paths) if paths else _default_estimator()
+        require(
+            epath.Path(self._weights).is_dir() or re.fullmatch(hub.NAME, self._weights),
+            f"`detector={self._weights}`: give .task or .tflite files, or a ViTPose model's folder or name on the hub.",
+        )
         return vitpose.load(self._weights)
 
     @property

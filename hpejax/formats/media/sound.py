@@ -6,7 +6,7 @@ from etils import epath
 from jaxtyping import Float
 
 from hpejax.errors import reading
-from hpejax.formats.media.video import SUFFIXES
+from hpejax.formats.media.video import SUFFIXES, open_container
 from hpejax.runtime.files import PathLike
 
 _SAMPLES_PER_VALUE = 40
@@ -24,7 +24,7 @@ def video_beside(path: PathLike) -> epath.Path | None:
 
 def read_loudness(path: PathLike, rate: int) -> Float[np.ndarray, " N"] | None:
     """The RMS of the sound, `rate` times a second from the first picture on. None for a silent video."""
-    with reading(path, "a video"), epath.Path(path).open("rb") as file, av.open(file) as container:
+    with reading(path, "a video"), open_container(path) as container:
         if not container.streams.audio or not container.streams.video:
             return None
         sound, pictures = container.streams.audio[0], container.streams.video[0]

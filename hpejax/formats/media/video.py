@@ -33,6 +33,15 @@ def is_video(path: PathLike) -> bool:
     return os.fspath(path).lower().endswith(SUFFIXES) and not epath.Path(path).is_dir()
 
 
+@contextlib.contextmanager
+def open_container(path: PathLike) -> Iterator[Any]:
+    """A video file in PyAV."""
+    # A playlist under a video's name could otherwise make FFmpeg open other files and addresses.
+    options = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,gif"}
+    with epath.Path(path).open("rb") as file, av.open(file, "r", options=options) as container:
+        yield container
+
+
 class Frames(Protocol):
     def read(self, numbers: Int[np.ndarray, " T"]) -> UInt8[np.ndarray, "T H W 3"]:
         """The RGB frames with these numbers, which count from 0."""
@@ -102,9 +111,7 @@ class Video:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, Any]]:
-        # A playlist under a video's name could otherwise make FFmpeg open other files and addresses.
-        options = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,gif"}
-        with epath.Path(self.path).open("rb") as file, av.open(file, "r", options=options) as container:
+        with open_container(self.path) as container:
             cover = av.stream.Disposition.attached_pic
             streams = [stream for stream in container.streams.video if not stream.disposition & cover]
             require(streams, "it has no pictures, only sound or other streams. Give a video.")

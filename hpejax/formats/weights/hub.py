@@ -12,6 +12,7 @@ from etils import epath
 from hpejax.errors import UserError, reading, require
 from hpejax.runtime.files import on_disk
 
+NAME = r"\w[\w.-]*/\w[\w.-]*"
 WEIGHTS = "model.safetensors"
 
 
@@ -46,7 +47,7 @@ def file_of(name: str, file: str, release: Release | None = None) -> epath.Path:
     if epath.Path(name).is_dir():
         return epath.Path(name) / file
     require(
-        re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not Path(name).parent.exists(),
+        re.fullmatch(NAME, name) and not Path(name).parent.exists(),
         f"{name}: no such file or folder. Give a folder with {WEIGHTS}, or a name such as facebook/dinov2-small.",
     )
     import huggingface_hub  # Late, as it is slow to import.
