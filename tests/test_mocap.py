@@ -98,15 +98,6 @@ def test_two_people_keep_their_distance_and_their_heights(ring, shoot, world, st
         dataclasses.replace(motion, joints=motion.joints[:, :1]).save(tmp_path / "out")
 
 
-def test_one_camera_says_that_it_has_no_floor(take, caplog):
-    motion = capture(take / "cam1.npz")
-    assert "no floor and no path" in caplog.text
-    assert not motion.has_floor
-    assert not motion.cameras.is_calibrated.any()
-    np.testing.assert_allclose(motion.joints[:, 0, 0], 0, atol=1e-6)
-    assert (motion.joints[:, 0, motion.joint_names.index("head"), 1] > 0).all()
-
-
 def test_what_cannot_be_one_motion_is_refused(motion, take, people, tmp_path):
     with pytest.raises(UserError, match="several clips"):
         capture(people)

@@ -1,4 +1,4 @@
-"""`mocap` on Shelf: real detections of several people in five cameras, with labelled 3D joints."""
+"""`mocap` on Shelf: real detections of several people in five cameras; and on one phone's videos."""
 
 import itertools
 import json
@@ -56,16 +56,18 @@ def score_motion(motion: Motion, truth: Mapping[str, np.ndarray], first_frame: i
     is_matched = near(joints)[:, tracks, people]
     joints, labels = joints[:, tracks][is_matched], true[:, people][is_matched]
     errors = np.linalg.norm(joints - labels, axis=-1)
-    first, second = np.triu_indices(len(motion.cameras), 1)
-    ours, theirs = (Rotation.from_matrix(matrices) for matrices in (motion.cameras.rotation, truth["camera_rotation"]))
-    relative = ours[first] * ours[second].inv() * theirs[second] * theirs[first].inv()
-    return {
+    scores = {
         "world_mpjpe": 1000 * errors.mean(),
         "pa_mpjpe": 1000 * float(metrics.joint_errors(joints, labels, align="similarity").mean()),
         "identity": is_matched.sum() / np.isfinite(true).all(axis=(2, 3)).sum(),
         "within_uncertainty": np.mean(errors < scale * radius[:, tracks][is_matched]),
-        "camera_degrees": np.degrees(relative.magnitude().mean()),
     }
+    if len(motion.cameras) == 1:
+        return scores
+    first, second = np.triu_indices(len(motion.cameras), 1)
+    ours, theirs = (Rotation.from_matrix(matrices) for matrices in (motion.cameras.rotation, truth["camera_rotation"]))
+    relative = ours[first] * ours[second].inv() * theirs[second] * theirs[first].inv()
+    return scores | {"camera_degrees": np.degrees(relative.magnitude().mean())}
 
 
 def _frames(data: Path, folder: Path, cameras: Mapping[int, slice]) -> Path:
@@ -128,4 +130,11 @@ def finetuning(data: Path, scratch: Path) -> None:
         print(f"PA-MPJPE of one view, {name}: {error:.1f} on {is_lifted.sum()} views")
 
 
-PARTS = {shelf: "shelf", finetuning: "shelf"}
+def one_camera(data: Path, _: Path) -> None:
+    for name in ("squat", "walk"):
+        print(name)
+        motion = hpejax.mocap.capture(data / f"opencap/{name}.mp4")
+        print_scores(score_motion(motion, dict(np.load(data / f"opencap/{name}_truth.npz"))))
+
+
+PARTS = {shelf: "shelf", one_camera: "opencap", finetuning: "shelf"}

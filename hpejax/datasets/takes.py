@@ -37,6 +37,7 @@ File = TypeVar("File", bound=Poses | Detections)
 
 _CURE_MISMATCH = "Check that it is of these cameras and in their order, and check `fps=` and `image_size=`."
 _CANDIDATES = 3  # The most prominent people of each camera.
+_MIN_PROMINENCE = 0.03  # Of the main person's. With one camera, nothing else tells a detector's stray from a person.
 _SPORTS2D_PERSON = re.compile(r"_px_person\d+\.trc$")  # Sports2D writes a file for each person.
 
 
@@ -53,6 +54,7 @@ class ReadOptions:
         lifter: gives the network whose poses match the cameras. Without it, or for a skeleton that it does not know,
             they are matched on one individual; unless their extrinsics are given.
         detector: for the cameras that are videos.
+        everybody: of a single camera's detections, keep all the people and not just the main one.
     """
 
     skeleton: str | None = None
@@ -62,6 +64,7 @@ class ReadOptions:
     calibration: PathLike | None = None
     lifter: Callable[[], SingleViewLifter] | None = None
     detector: Detector = dataclasses.field(default_factory=Detector)
+    everybody: bool = False
 
 
 class CameraTake(NamedTuple):
@@ -128,6 +131,7 @@ def open_take(
     calibration: PathLike | None = None,
     lifter: SingleViewLifter | None = None,
     detector: Detector | None = None,
+    everybody: bool = False,
 ) -> CameraTake:
     """One take as a user gives it, with every option either acting or refused. See `ReadOptions`.
 
@@ -137,7 +141,14 @@ def open_take(
     """
     detector = detector or Detector()
     options = ReadOptions(
-        skeleton, image_size, fps, sync is not False, calibration, (lambda: lifter) if lifter else None, detector
+        skeleton,
+        image_size,
+        fps,
+        sync is not False,
+        calibration,
+        (lambda: lifter) if lifter else None,
+        detector,
+        everybody,
     )
     if isinstance(inputs, Poses):
         take = _of_one_file("the poses", _at_rates([in_pixels(inputs, image_size)], fps)[0], options)
@@ -304,6 +315,8 @@ def _paired(
 
 
 def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> CameraTake:
+    if isinstance(file, Detections) and options.everybody and file.layout == "video":
+        file = _everybody(name, file)
     if isinstance(file, Detections):
         keypoints = _people(name, file)[0].keypoints
         clip = file.frames if file.layout == "stills" else None
@@ -311,6 +324,18 @@ def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> C
     frames, rows = np.unique(file.frame_numbers(), return_index=True)
     time = frames / (file.fps or DEFAULT_FPS) if file.time is None else file.time[rows]
     return CameraTake(file, _cameras([name] * file.views, options), frames, time, time[0], frames[-1])
+
+
+def _everybody(name: str, detections: Detections) -> Poses:
+    """The main person has a row in every frame, and the others in those that show them."""
+    main, *others = _people(name, detections)
+    tracks = np.stack(
+        [main.keypoints, *(x.keypoints for x in others if x.prominence > _MIN_PROMINENCE * main.prominence)]
+    )
+    person, rows = np.nonzero(in_view(tracks) | (np.arange(len(tracks)) == 0)[:, None])
+    time = None if detections.time is None else detections.time[rows]
+    labels = {"frame": detections.frames[rows], "person": person, "time": time}
+    return Poses(tracks[person, rows][:, None], detections.skeleton, fps=detections.fps, **labels)
 
 
 def _cameras(names: Sequence[str], options: ReadOptions) -> CameraRig:

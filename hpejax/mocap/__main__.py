@@ -35,6 +35,7 @@ def main() -> None:
             fps=given.fps or (),
             skeleton=given.skeleton,
             image_size=given.image_size,
+            focal=given.focal,
             sync=given.sync,
             model=given.model,
             detector=given.detector,
@@ -53,6 +54,7 @@ if __name__ == "__main__":
     flags.DEFINE_list("fps", None, "Frames a second, or 30,60 for two cameras. By default the files' own, or else 30.")
     flags.DEFINE_string("skeleton", None, "A skeleton's name or JSON file, for files that do not name their joints.")
     flags.DEFINE_string("image_size", None, "WIDTHxHEIGHT of the images, or 1920x1080,1080x1920 for two cameras.")
+    flags.DEFINE_float("focal", None, "The focal length of a single camera, in pixels. By default a phone's.")
     flags.DEFINE_bool("sync", None, "Estimate each camera's time offset, the default. --nosync trusts frame numbers.")
     flags.DEFINE_bool("angles", False, "Fit a body, and add its joint angles to each .csv.")
     flags.DEFINE_string("model", "lifter", "The CanonPose model to lift with, such as a run's folder.")

@@ -10,7 +10,7 @@ from hpejax.formats.timing import DEFAULT_FPS
 from hpejax.multiview import DEFAULT_HEIGHT, Reconstruction
 from hpejax.multiview.bearings import unit
 from hpejax.multiview.fusion import DOUBTFUL_MISFIT
-from hpejax.structures import Motion
+from hpejax.structures import Motion, Poses
 from hpejax.tracking.people import by_prominence, in_view
 
 _HUMAN_HEIGHTS = (0.5, 2.5)  # Metres.
@@ -18,6 +18,7 @@ _UNITS = {"millimetres": 1000, "centimetres": 100}
 _HEIGHT_TOLERANCE = 0.08
 _MIN_ANGLE = 30  # Degrees between two cameras' lines of sight, or from opposite ones.
 _MAX_NOISE = 0.05  # Metres: twice a usual detector's.
+_MIN_PLANTED_SHARE = 0.6
 _MIN_SHARE = 0.1  # Of the frames, for a fault to be worth a warning.
 
 
@@ -45,9 +46,13 @@ def at_true_scale(found: Reconstruction, height: float | None) -> tuple[Reconstr
     return found.scaled(metre), [] if is_plausible else [note]
 
 
-def assumptions(found: Reconstruction, take: CameraTake) -> Iterator[str]:
+def assumptions(found: Reconstruction, take: CameraTake, focal: float | None) -> Iterator[str]:
     if not take.poses.fps:
         yield f"{DEFAULT_FPS:g} frames a second. If that is wrong, give `fps=`."
+    if found.cameras and len(found.cameras) == 1:
+        yield "the camera stands still. If it moves, the path is relative to it."
+        if focal is None:
+            yield f"a focal length of {found.cameras.focal[0, 0]:.0f} px, with which all depths scale. See `focal=`."
     if found.scene and np.isnan(take.cameras.size).any() and np.isnan(take.cameras.matrix).any():
         yield "the people are near the middle of each picture. For better cameras, give `image_size=`."
     if found.scene and not found.scene.floor_from_feet:
@@ -57,8 +62,18 @@ def assumptions(found: Reconstruction, take: CameraTake) -> Iterator[str]:
 def doubts(found: Reconstruction, motion: Motion) -> list[str]:
     poses = found.source
     if not found.scene or not found.cameras:
-        cause = "One camera gives" if poses.views == 1 else "The cameras seem to travel, so there is"
-        return [f"{cause} no floor and no path: each person is root-centred, and all are equally tall."]
+        return [
+            "The cameras seem to travel, so there is no floor and no path: each person is root-centred, and all are "
+            "equally tall."
+        ]
+    if poses.views == 1:
+        texts = ["One camera sees no depth, so poses and distances along its view are rough. Two are far better."]
+        if found.scene.floor_from_feet and found.scene.planted_share < _MIN_PLANTED_SHARE:
+            texts.append(
+                "The feet seldom come to rest in the picture. Unless this is a run or a treadmill, the camera moves, "
+                "and the path is wrong."
+            )
+        return [*texts, *_about_people(poses, motion.people)]
     names = np.array(motion.cameras.names)[found.cameras.is_calibrated]
     texts = [
         f"{name}: it is hand-held. Its turning is undone, but paths are rough." for name in names[found.scene.sways]
@@ -77,11 +92,16 @@ def doubts(found: Reconstruction, motion: Motion) -> list[str]:
             f"The cameras look along nearly one line ({widest:.0f} degrees off), so depth is uncertain. "
             "Stand two at right angles."
         )
+    return [*texts, *_about_people(poses, motion.people)]
+
+
+def _about_people(poses: Poses, count: int) -> list[str]:
+    texts = []
     limbs = [joint for joint, name in enumerate(poses.skeleton.joints) if skeletons.anatomy.is_limb_joint(name)]
-    for number, rows in enumerate(by_prominence(poses)[: motion.people], 1):
+    for number, rows in enumerate(by_prominence(poses)[:count], 1):
         keypoints = poses.keypoints[rows][in_view(poses.keypoints[rows]).any(axis=1)]
         alone = np.mean(in_view(keypoints).sum(axis=1) == 1) if len(keypoints) else 0
-        if alone > _MIN_SHARE:
+        if alone > _MIN_SHARE and poses.views > 1:
             texts.append(f"Person {number} is seen by just one camera in {alone:.0%} of their frames, which are rough.")
         if hidden := [
             poses.skeleton.joints[joint] for joint in limbs if np.mean(keypoints[:, :, joint, 2].any(axis=1)) < 0.5

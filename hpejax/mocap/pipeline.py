@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hpejax.errors import reading, require
-from hpejax.options import frame_rates
+from hpejax.options import check_focal, frame_rates
 
 if TYPE_CHECKING:
     from hpejax.formats.sizes import Sizes
@@ -27,6 +27,7 @@ def capture(
     fps: float | Sequence[float] = (),
     skeleton: str | None = None,
     image_size: "Sizes | None" = None,
+    focal: float | None = None,
     sync: bool | None = None,
     model: "PathLike" = "lifter",
     detector: "PathLike | None" = None,
@@ -42,6 +43,7 @@ def capture(
         fps: one frame rate, or one for each camera. By default the files' own, or else 30.
         skeleton: a skeleton's name or JSON file, for files that do not name their joints.
         image_size: (width, height), or one such for each camera. Keypoints in fractions of the image need it.
+        focal: the focal length of a single camera, in pixels. By default a phone's.
         sync: False takes equal frame numbers as simultaneous. Otherwise each camera's time offset is estimated.
         model: a CanonPose model, such as one that was fine-tuned on your own takes.
         detector: other weights for finding the keypoints in videos: BlazePose's `.task` or `.tflite` files, with
@@ -58,12 +60,13 @@ def capture(
     from hpejax.detection.detector import TakeDetector
     from hpejax.mocap import assessment, feedback
     from hpejax.motion.scenes import require_one_scene
-    from hpejax.multiview.reconstruction import require_height
+    from hpejax.multiview.reconstruction import place_in_world, require_height
     from hpejax.runtime.files import one_or_many
     from hpejax.structures import Poses
     from hpejax.tasks.canonpose.predictor import LiftingPredictor
 
     require(people is None or people > 0, f"`people=` must be 1 or more, not {people}.")
+    check_focal(focal)
     if height is not None:
         require_height(height)
     stored = store.load(model)
@@ -85,8 +88,12 @@ def capture(
             calibration=calibration,
             lifter=lifter,
             detector=detecting,
+            everybody=True,
         )
         require_one_scene(take.poses, take.name)
+        require(focal is None or take.poses.views == 1, "`focal=` is for one camera. For several, give `calibration=`.")
+        if take.poses.views == 1:
+            return take, place_in_world(take.poses, lifter, take.cameras, focal=focal, name=take.name)
         own = lifter
         if take.cameras.is_calibrated.all() and not lifter.knows(take.poses.skeleton):
             own = multiview.SingleViewLifter.blank(take.poses.skeleton)
@@ -111,7 +118,7 @@ def capture(
     return dataclasses.replace(
         scene,
         time=scene.time - take.start,
-        assumptions=(*scale, *assessment.assumptions(found, take)),
+        assumptions=(*scale, *assessment.assumptions(found, take, focal)),
         warnings=(*take.warnings, *repairs, *doubts),
         sources=tuple(os.fspath(path) for path in [*files, calibration] if path is not None),
         detections=detecting.kept_files(),

@@ -73,7 +73,7 @@ def fuse(poses: Poses, lifts: Lifts, known: CameraRig, survey: Survey | None = N
     is_given = known.is_calibrated.all()
     for rows in [np.arange(len(poses))] if is_given else _rigs(poses):
         rows = rows[seen[rows].any(axis=1)]
-        if not (seen[rows].sum(axis=1) > 1).any():
+        if not (seen[rows].sum(axis=1) >= min(2, poses.views)).any():
             continue
         own = survey or Survey.of_poses(known, poses.keypoints[rows, :, :count], lifts.shapes.lifted[rows])
         shapes = own and lifts.shapes._replace(lifted=lifts.shapes.lifted[np.ix_(rows, own.views)])
@@ -102,7 +102,7 @@ def fuse(poses: Poses, lifts: Lifts, known: CameraRig, survey: Survey | None = N
 
 def _misfit(scene: Scene, poses: Poses, lifts: Lifts, rows: Int[np.ndarray, " M"]) -> float:
     """The rig's errors over those of cameras that are free in every frame. It is 0.8 to 1.2 for real tripods."""
-    if scene.noise < _ACCEPTED_RIG_NOISE or not lifts.mean.any():
+    if poses.views == 1 or scene.noise < _ACCEPTED_RIG_NOISE or not lifts.mean.any():
         return 1.0
     sample = evenly(rows[in_view(poses.keypoints[rows]).sum(axis=1) > 1], _CHECKED_ROWS)
     return scene.noise / detector_noise(_each_instant(poses, lifts, sample)[1], poses.keypoints[sample, ..., 2])

@@ -72,7 +72,7 @@ def find_ground(
         cameras: their rotations, camera from world.
         calibrated: the world is a user's, so one of its axes is likely the vertical.
     """
-    feet = _by_part(_SOLE_DEPTH, skeleton)
+    feet = sole_depths(skeleton)
     mass = _by_part(_MASS, skeleton)
     points = np.concatenate(people)
     soles = points[:, list(feet)]
@@ -110,6 +110,11 @@ def find_ground(
     rotation = np.stack([forward, up, np.cross(forward, up)])
     start = rotation @ points[0, list(skeleton.root) or slice(None)].mean(axis=0)
     return Ground(rotation, -np.array([start[0], floor, start[2]]), from_feet)
+
+
+def sole_depths(skeleton: Skeleton) -> dict[int, float]:
+    """The feet's joints, and how far above the floor each is when its foot is flat."""
+    return _by_part(_SOLE_DEPTH, skeleton)
 
 
 def _planted(soles: Float[np.ndarray, "T F 3"], fps: float) -> Float[np.ndarray, "T F"]:

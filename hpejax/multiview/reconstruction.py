@@ -8,14 +8,18 @@ from jaxtyping import Float
 
 from hpejax import skeletons
 from hpejax.errors import require
+from hpejax.formats.timing import DEFAULT_FPS
 from hpejax.multiview import fusion
 from hpejax.multiview.bearings import best_rotation
 from hpejax.multiview.calibration import Survey
 from hpejax.multiview.instants import mean_pose
+from hpejax.multiview.lenses import first_guess
 from hpejax.multiview.lifting import DEFAULT_HEIGHT, SingleViewLifter, at_default_height
 from hpejax.multiview.scenes import Scene, Shapes
 from hpejax.skeletons import Skeleton
 from hpejax.structures import CameraRig, Poses
+from hpejax.tracking.people import in_view
+from hpejax.tracking.sides import steady_sides
 
 _MAX_HEIGHT = 10  # Metres. More must be centimetres.
 
@@ -28,7 +32,7 @@ class Reconstruction:
         in_camera: root-centred, in each camera's axes. It is `canonical @ rotations.mT`.
         canonical: the same in axes that no camera defines.
         fused: whether the views hold one pose, rather than each its own estimate.
-        world, uncertainty: with y up and the floor at 0, if static cameras were fused.
+        world, uncertainty: with y up and the floor at 0, if the cameras stand still.
         cameras, scene: the cameras in that world, and how it was found, if all the rows are one scene.
     """
 
@@ -76,6 +80,24 @@ def reconstruct(
     single, keypoints = lift_views(poses, lifter, name)
     result = fuse_views(single, keypoints, lifter, cameras, survey) if fuse and poses.views > 1 else single
     return result.scaled(height / DEFAULT_HEIGHT)
+
+
+def place_in_world(
+    poses: Poses, lifter: SingleViewLifter, camera: CameraRig, *, focal: float | None = None, name: str = "the poses"
+) -> Reconstruction:
+    """One still camera's people on one floor, with the lifter's joints. The depth of any other would be a guess."""
+    keypoints = poses.keypoints.copy()
+    for rows in poses.groups("person"):
+        rows = rows[in_view(keypoints[rows, 0])]
+        keypoints[rows, 0] = steady_sides(keypoints[rows, 0], poses.skeleton, poses.fps or DEFAULT_FPS)
+    skeletons.require_shared_joints(poses.skeleton, lifter.skeleton, name)
+    steadied = dataclasses.replace(poses, keypoints=keypoints, rig=np.zeros(len(poses), int))
+    single, keypoints = lift_views(steadied.with_skeleton(lifter.skeleton), lifter, name)
+    if focal:
+        matrix = first_guess(camera, [keypoints])[0].matrix
+        matrix[:, [0, 1], [0, 1]] = focal
+        camera = dataclasses.replace(camera, matrix=matrix)
+    return fuse_views(single, keypoints, lifter, camera)
 
 
 def lift_views(

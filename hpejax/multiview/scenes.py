@@ -13,6 +13,7 @@ from hpejax.multiview import bumps
 from hpejax.multiview.bearings import SIZE_STD, Bearings, Location, length, locate
 from hpejax.multiview.bundle import SWAY_STD, Observations
 from hpejax.multiview.calibration import Calibration, Survey, calibrate
+from hpejax.multiview.footing import Footing, find_footings
 from hpejax.multiview.ground import find_ground
 from hpejax.multiview.lifting import DEFAULT_HEIGHT
 from hpejax.multiview.trajectory import Prior, Trajectory, TrajectoryFit
@@ -29,6 +30,9 @@ _CALIBRATION_JOINTS = 26
 _SURE_RATIO = 1.4  # Poses that are more uncertain than the main person's good ones give neither scale nor floor.
 _KNOWN_SIZE_STD = 0.01
 _SAMPLE_ROWS = 2000
+# With one camera, nothing measures the detector's noise, and only the lifter knows the depth.
+_NOISE_ALONE = 0.015
+_SHAPE_RATIO_ALONE = 0.5
 _BLOCK = 5000
 
 
@@ -43,6 +47,7 @@ class Scene(NamedTuple):
         sways: the cameras that are hand-held.
         floor_from_feet: otherwise nobody stands, and the floor is a guess.
         misfit: how many times better it would fit if the cameras could travel.
+        planted_share: for one camera, the share of the time in which the main person's feet come to rest in it.
     """
 
     rows: np.ndarray
@@ -55,6 +60,7 @@ class Scene(NamedTuple):
     sways: Bool[np.ndarray, " U"]
     floor_from_feet: bool
     misfit: float = 1.0
+    planted_share: float = 1.0
 
 
 class Shapes(NamedTuple):
@@ -74,7 +80,12 @@ def fit_scenes(poses: Poses, shapes: Shapes, survey: Survey) -> list[Scene]:
     fps = (poses.fps or DEFAULT_FPS) if poses.frame is not None or poses.fps is not None else None
     frame = poses.frame_numbers()
     time = frame / (fps or 1) if poses.time is None else poses.time
-    calibration = _calibrated(poses, shapes, survey, shape_std, fps)
+    is_alone = poses.views == 1
+    if is_alone:
+        shape_std *= _SHAPE_RATIO_ALONE
+        calibration = Calibration(survey.rig, np.array([_NOISE_ALONE]), None)
+    else:
+        calibration = _calibrated(poses, shapes, survey, shape_std, fps)
     rig = calibration.rig
     keypoints = poses.keypoints
     sways = np.zeros(len(rig), bool)
@@ -92,20 +103,27 @@ def fit_scenes(poses: Poses, shapes: Shapes, survey: Survey) -> list[Scene]:
         place = locate(rig, seen, size, size_std)
         return place.size[:, None, None] * seen.mean_shape()[:, skeleton.stand_ins(known)], *place
 
-    def trajectory(rows: np.ndarray, usual_size: float) -> tuple[Trajectory, float]:
+    def trajectory(rows: np.ndarray, usual_size: float, footing: Footing | None = None) -> tuple[Trajectory, float]:
         """Somebody whom only one camera sees is taken to be as tall as the main person."""
-        size, size_std = usual_size, SIZE_STD
+        size, size_std = usual_size, _KNOWN_SIZE_STD if is_alone else SIZE_STD
         if fps and len(measured := evenly(rows[is_shared[rows]], _SAMPLE_ROWS)):
             size, size_std = float(np.median(locate(rig, bearings(measured)).size)), _KNOWN_SIZE_STD
         parts = [prior(block, size, size_std) for block in np.array_split(rows, len(rows) // _BLOCK + 1)]
         shape, *place = map(np.concatenate, zip(*parts, strict=True))
-        return fit(keypoints[rows], Prior(shape, Location(*place)), frame[rows], time[rows]), size
+        return fit(keypoints[rows], Prior(shape, Location(*place), footing), frame[rows], time[rows]), size
 
     scenes = []
     for clip in poses.groups("clip"):
         people = [clip[rows] for rows in by_prominence(poses.select(clip))]
         first, size = trajectory(people[0], 1.0)
         trajectories = [first, *(trajectory(rows, size)[0] for rows in people[1:])]
+        planted_share = 1.0
+        if is_alone and fps:
+            footings = find_footings(
+                [own.points for own in trajectories], [time[rows] for rows in people], skeleton, fps
+            )
+            trajectories = [trajectory(rows, own.size, own)[0] for rows, own in zip(people, footings, strict=True)]
+            planted_share = footings[0].share_of_time(fps)
         rows = np.concatenate(people)
         points, uncertainty = map(np.concatenate, zip(*trajectories, strict=True))
         if sways.any():  # Two cameras cannot tell much of their panning from the person's path.
@@ -118,7 +136,7 @@ def fit_scenes(poses: Poses, shapes: Shapes, survey: Survey) -> list[Scene]:
         ground = find_ground(
             [scale * own for own in sure], skeleton, fps or DEFAULT_FPS, rig.rotation, calibrated=bool(survey.unit)
         )
-        sample = evenly(np.flatnonzero(is_shared[rows]), _SAMPLE_ROWS)
+        sample = evenly(np.flatnonzero(is_shared[rows] | is_alone), _SAMPLE_ROWS)
         errors = length(rig.project(points[sample]) - keypoints[rows[sample], ..., :2])
         errors = np.ma.masked_where((keypoints[rows[sample], ..., 2] == 0) | ~shapes.is_detected, errors)
         scenes.append(
@@ -134,6 +152,7 @@ def fit_scenes(poses: Poses, shapes: Shapes, survey: Survey) -> list[Scene]:
                 float(np.median(calibration.noise)),
                 sways,
                 ground.from_feet,
+                planted_share=planted_share,
             )
         )
     return scenes

@@ -1,20 +1,24 @@
 """One person's joints over time, under calibrated cameras.
 
-A least-squares problem, reweighted for robustness: stay near the rays, keep the bones' lengths, accelerate little, and
-where all that leaves a joint free, keep the shape that the lifter gave. It covers one camera as it does many.
+A least-squares problem, reweighted for robustness: stay near the rays, keep the bones' lengths, accelerate little, keep
+planted feet on the floor, and where all that leaves a joint free, keep the shape that the lifter gave. It covers one
+camera as it does many.
 """
 
 import dataclasses
 import functools
-from typing import NamedTuple
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import linalg, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
-from hpejax.geometry.robust import reweighted
+from hpejax.geometry.robust import cauchy_weights, reweighted
 from hpejax.multiview.bearings import Location, dot, length, unit
+from hpejax.multiview.footing import Footing
 from hpejax.multiview.triangulation import OUTLIER_SCALE, ray_equations, reprojection_errors, robust_precision
 from hpejax.skeletons import Skeleton
 from hpejax.structures import CameraRig
@@ -30,6 +34,9 @@ _ACCELERATION_SECONDS = 0.05  # Over so long, a joint's acceleration is averaged
 _SWAP_RATIO = 0.6  # Sides are exchanged if that leaves under this share of the error.
 _LASTING_SHAPE_ERROR = 1.3  # The lifter errs alike from frame to frame, so over time each frame counts less.
 _CENTER_WEIGHT = 0.25  # The centre was found from the same detections, so it must not count in full.
+_FLOOR_STD = 0.03  # Metres, of a planted foot's height in one frame.
+_STEP_HEIGHT = 0.12  # A foot that rests so far above the floor is as likely on something else.
+_SLIDING_STD = 0.06  # Metres a second.
 
 _RADIUS_OF_90_PERCENT = 1.55  # In multiples of the RMS radius: 1.45 for a round Gaussian, and 1.65 for a long one.
 _SHARED_ERROR = 0.034  # Metres. A detector's points are not joint centres, and all cameras agree on that error.
@@ -44,10 +51,15 @@ class Trajectory(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """Where the lifter has the person."""
+    """Where the lifter has the person, and where their feet are planted, if that is known."""
 
     shape: Float[np.ndarray, "T J 3"]
     place: Location
+    footing: Footing | None = None
+
+    def at(self, rows: slice) -> "Prior":
+        footing = self.footing and self.footing._replace(planted=self.footing.planted[rows])
+        return Prior(self.shape[rows], self.place.at(rows), footing)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +86,7 @@ class TrajectoryFit:
         time: Float[np.ndarray, " T"],
     ) -> Trajectory:
         windows = [slice(max(first - _MARGIN, 0), first + _WINDOW + _MARGIN) for first in range(0, len(frame), _WINDOW)]
-        priors = [Prior(prior.shape[rows], prior.place.at(rows)) for rows in windows]
+        priors = [prior.at(rows) for rows in windows]
 
         def joined(parts: list[np.ndarray]) -> np.ndarray:
             return np.concatenate([part[_MARGIN * bool(index) :][:_WINDOW] for index, part in enumerate(parts)])
@@ -138,8 +150,12 @@ class TrajectoryFit:
             keypoints = self._unswapped(keypoints, points)
             errors = reprojection_errors(self.rig, points, keypoints)
             weights = robust_precision(errors, keypoints[..., 2], self.noise[:, None])
-            system = _System(*ray_equations(self.rig, keypoints, weights), self._incidence, shape_std, prior)
-            points = system.solve(points, lengths, _Acceleration.of(points, frame, time, adapt=round_ > 0))
+            blocks, target = ray_equations(self.rig, keypoints, weights)
+            differences = [_Differences.acceleration(points, frame, time, adapt=round_ > 0)]
+            if prior.footing:
+                blocks, target = map(np.add, (blocks, target), _floor_equations(prior.footing, points))
+                differences.append(_Differences.sliding(prior.footing.planted, frame, time))
+            points = _System(blocks, target, self._incidence, shape_std, prior).solve(points, lengths, differences)
         return points
 
     def _unswapped(self, keypoints: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -158,13 +174,27 @@ class TrajectoryFit:
         return keypoints
 
 
-class _Acceleration(NamedTuple):
-    """The factors of three successive frames that give a joint's acceleration, over what is allowed there."""
+def _floor_equations(footing: Footing, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Normal equations that hold planted feet on the floor."""
+    levels = np.nan_to_num(footing.levels)
+    near = cauchy_weights(points @ footing.up - levels, _STEP_HEIGHT)
+    weights = (np.isfinite(footing.levels) * footing.planted * near**2 / _FLOOR_STD**2)[..., None]
+    return weights[..., None] * np.outer(footing.up, footing.up), weights * levels[:, None] * footing.up
+
+
+class _Differences(NamedTuple):
+    """The factors of three successive frames that give a joint's acceleration or speed, over what is allowed there."""
 
     factors: Float[np.ndarray, "3 T-2 J 1"]
 
     @classmethod
-    def of(cls, points: np.ndarray, frame: np.ndarray, time: np.ndarray, *, adapt: bool) -> "_Acceleration":
+    def sliding(cls, planted: Float[np.ndarray, "T J"], frame: np.ndarray, time: np.ndarray) -> Self:
+        is_successive = (np.diff(frame)[1:] == 1) / np.diff(time)[1:]
+        weight = np.sqrt(np.minimum(planted[1:-1], planted[2:])) * is_successive[:, None] / _SLIDING_STD
+        return cls(np.stack([0 * weight, -weight, weight])[..., None])
+
+    @classmethod
+    def acceleration(cls, points: np.ndarray, frame: np.ndarray, time: np.ndarray, *, adapt: bool) -> Self:
         before, after = np.diff(time)[:-1], np.diff(time)[1:]
         is_successive = (np.diff(frame)[:-1] == 1) & (np.diff(frame)[1:] == 1)
         plain = cls(
@@ -191,7 +221,7 @@ class _System(NamedTuple):
     shape_std: Float[np.ndarray, " J"]
     prior: Prior
 
-    def solve(self, points: np.ndarray, lengths: np.ndarray, acceleration: _Acceleration) -> np.ndarray:
+    def solve(self, points: np.ndarray, lengths: np.ndarray, differences: Sequence[_Differences]) -> np.ndarray:
         frames, joints, _ = points.shape
         direction = unit(self.incidence @ points)
         precision = self.shape_std**-2.0
@@ -206,9 +236,10 @@ class _System(NamedTuple):
             x = x.reshape(points.shape)
             result = np.einsum("tjab,tjb->tja", self.rays, x) + on_shape(x)
             result += self.incidence.T @ (direction * dot(direction, self.incidence @ x)[..., None])
-            accelerations = acceleration(x)
-            for shift, factor in enumerate(acceleration.factors):
-                result[shift : frames - 2 + shift] += factor * accelerations
+            for term in differences:
+                values = term(x)
+                for shift, factor in enumerate(term.factors):
+                    result[shift : frames - 2 + shift] += factor * values
             return result.ravel()
 
         along = (direction[..., :, None] * direction[..., None, :]).reshape(frames, -1, 9)
@@ -218,10 +249,8 @@ class _System(NamedTuple):
         bands = np.zeros((7, *points.shape))
         for band in range(3):
             bands[band, ..., : 3 - band] = np.diagonal(blocks, band, axis1=-2, axis2=-1)
-            for shift in range(3 - band):
-                bands[3 * band, shift : frames - 2 + shift] += (
-                    acceleration.factors[shift] * acceleration.factors[shift + band]
-                )
+            for shift, (factors,) in itertools.product(range(3 - band), differences):
+                bands[3 * band, shift : frames - 2 + shift] += factors[shift] * factors[shift + band]
         factor = linalg.cholesky_banded(bands.swapaxes(1, 2).reshape(7, -1), lower=True)
 
         def precondition(x: np.ndarray) -> np.ndarray:

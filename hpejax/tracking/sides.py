@@ -17,13 +17,21 @@ def steady_sides(track: Float[np.ndarray, "T J 3"], skeleton: Skeleton, fps: flo
     if len(track) < 3 or not skeleton.mirror_pairs:
         return track
     radius = np.maximum(center_and_radius(track)[1][1:], 1e-6)
+
+    def cost_of_switching(exchanged: np.ndarray, joints: np.ndarray) -> Float[np.ndarray, " T-1"]:
+        before, after, other = track[:-1, joints], track[1:, joints], exchanged[1:, joints]
+        weights = before[..., 2] * np.minimum(after[..., 2], other[..., 2])
+        extra = np.linalg.norm((other - before)[..., :2], axis=-1) - np.linalg.norm((after - before)[..., :2], axis=-1)
+        return np.sum(weights * extra, axis=1) / np.maximum(weights.sum(axis=1), 1e-9) / radius + _COST_OF_EXCHANGING
+
+    limbs = [joint for limb in skeleton.extremities().values() for joint in limb]
     for order in (skeleton.mirror, *skeleton.side_swaps()):
         moved = np.flatnonzero(order != np.arange(len(order)))
         exchanged = track[:, order]
-        before, after, other = track[:-1, moved], track[1:, moved], exchanged[1:, moved]
-        weights = before[..., 2] * np.minimum(after[..., 2], other[..., 2])
-        extra = np.linalg.norm((other - before)[..., :2], axis=-1) - np.linalg.norm((after - before)[..., :2], axis=-1)
-        switch = np.sum(weights * extra, axis=1) / np.maximum(weights.sum(axis=1), 1e-9) / radius + _COST_OF_EXCHANGING
+        switch = cost_of_switching(exchanged, moved)
+        # Legs that are exchanged alone can outweigh all the rest, so the trunk has a veto.
+        by_trunk = cost_of_switching(exchanged, np.setdiff1d(moved, limbs))
+        switch = np.where(by_trunk > _COST_OF_EXCHANGING, np.maximum(switch, by_trunk), switch)
         if switch.min(initial=0) < 0:
             costs = np.tile([0, _COST_PER_SECOND / fps], (len(track), 1))
             is_exchanged = cheapest_path(costs, switch[:, None, None] * (1 - np.eye(2)))
