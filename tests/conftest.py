@@ -12,14 +12,15 @@ import pytest
 from etils import epath
 
 import hpejax
-from hpejax import datasets, exporting, geometry, synthetic
+from hpejax import allocator, datasets, exporting, geometry, synthetic
 from hpejax.structures import Camera, CameraRig, Poses
 
 ROOT = Path(__file__).parent.parent
 
 
 def pytest_configure():
-    """Most of the suite's time is compilation. These flags halve it, and hardly slow what is compiled."""
+    """Most of the suite's time is compilation. These XLA flags halve it, and hardly slow what is compiled."""
+    allocator.keep_freed_memory()  # As the commands do.
     flags = ["backend_optimization_level=1", "llvm_disable_expensive_passes", "cpu_parallel_codegen_split_count=1"]
     flags += ["cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))  # A flag that is gone would abort.
     os.environ.setdefault("XLA_FLAGS", " ".join(f"--xla_{flag}" for flag in flags))
