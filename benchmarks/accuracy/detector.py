@@ -10,7 +10,6 @@ from benchmarks.accuracy.scenes import score_motion
 from benchmarks.running import print_scores
 from hpejax import metrics, skeletons
 from hpejax.datasets.photos import read_people
-from hpejax.detection import Detector
 from hpejax.structures import Boxes
 
 _LIMBS = [
@@ -54,7 +53,7 @@ def coco(data: Path, _: Path) -> None:
 
 def distance_to_mediapipe(data: Path, name: str) -> float:
     """The median in pixels."""
-    poses = Detector().poses(f"{data}/opencap/{name}.mp4")
+    poses = hpejax.load("detector").find(data / f"opencap/{name}.mp4").poses()
     theirs = np.load(data / f"opencap/{name}_mediapipe.npy")[poses.frame]
     return float(np.median(np.linalg.norm((poses.keypoints[:, 0] - theirs)[..., :2], axis=-1)))
 

@@ -315,6 +315,8 @@ def _paired(
 
 
 def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> CameraTake:
+    if isinstance(file, Poses) and is_video(name) and not options.everybody:
+        file = _first_person(file)
     if isinstance(file, Detections) and options.everybody and file.layout == "video":
         file = _everybody(name, file)
     if isinstance(file, Detections):
@@ -324,6 +326,13 @@ def _of_one_file(name: str, file: Poses | Detections, options: ReadOptions) -> C
     frames, rows = np.unique(file.frame_numbers(), return_index=True)
     time = frames / (file.fps or DEFAULT_FPS) if file.time is None else file.time[rows]
     return CameraTake(file, _cameras([name] * file.views, options), frames, time, time[0], frames[-1])
+
+
+def _first_person(poses: Poses) -> Poses:
+    """Of the detector's poses, which have a row for every frame and list person 0 first."""
+    first = poses.select(np.unique(poses.frame_numbers(), return_index=True)[1])
+    first.keypoints[np.flatnonzero(np.asarray(first.person))] = 0
+    return dataclasses.replace(first, person=None)
 
 
 def _everybody(name: str, detections: Detections) -> Poses:

@@ -22,6 +22,7 @@ from hpejax.detection.results import KeypointResult, PoseDetection
 from hpejax.detection.scaling import at_full_size, reduction
 from hpejax.detection.search import Networks
 from hpejax.errors import UserError, reading, require, writing
+from hpejax.formats.keypoints.presence import drop_guesses
 from hpejax.formats.media.footage import Footage, open_footage
 from hpejax.formats.weights import hub
 from hpejax.runtime import caches
@@ -89,10 +90,14 @@ class Detector:
         return KeypointResult(footage, skeleton, detections, errors)
 
     def poses(self, video: str) -> Poses:
-        """Everybody in a video, which must show somebody."""
+        """Everybody in a video, which must show somebody. Guessed joints, such as those outside it, are 0."""
         result = self.find(open_footage(video))
         require(result.detections, f"{video}: {NOBODY}")
-        return result.poses()
+        poses = result.poses()
+        keypoints = poses.keypoints[:, 0]
+        keypoints[((keypoints[..., :2] < 0) | (keypoints[..., :2] > result.footage.size())).any(axis=-1)] = 0
+        drop_guesses(keypoints)
+        return poses
 
     def kept_files(self) -> dict[str, str]:
         """The path of each video's detections, under a file name that tells which video it is."""

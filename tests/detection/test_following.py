@@ -164,6 +164,12 @@ def test_large_frames_give_keypoints_in_their_own_pixels(networks, film, monkeyp
     assert left_edges(Detector().poses(film(np.full(3, 100))))[0] == pytest.approx(100, abs=1)
 
 
+def test_joints_outside_the_picture_are_not_passed_on(networks, film, monkeypatch):
+    monkeypatch.setitem(globals(), "POSE", np.vstack([POSE[:-1], (0, 0.8)]))
+    confidence = Detector().poses(film(np.full(3, 100))).keypoints[:, 0, :, 2]
+    np.testing.assert_array_equal(confidence, [[1] * 16 + [0]] * 3)
+
+
 def test_videos_are_entries_only_where_no_keypoints_are(networks, film, tmp_path):
     for name in ("take/cam10.MP4", "take/cam2.mp4", "take/cam3/clip.mov"):
         film(np.full(2, 50), name=name)
@@ -198,4 +204,6 @@ def test_stored_models_take_videos(networks, film, request):
     poses = hpejax.load(stored / "deeppose").find(video, boxes="detector").poses()
     assert poses.person.tolist() == [0, 1] * 12
     assert (poses.keypoints[1::2, ..., 0].mean() - poses.keypoints[::2, ..., 0].mean()) == pytest.approx(125, abs=20)
+    late = film(np.where(np.arange(12) > 2, 20, np.nan), np.where(np.arange(12) < 6, 150, np.nan), name="late.mp4")
+    assert np.isfinite(hpejax.load("lifter").lift(late).joints_3d[:, 0, 0, 0]).tolist() == [False] * 3 + [True] * 9
     assert len(hpejax.load(stored / "posec3d").recognize(video, per_person=True)) == 2

@@ -10,10 +10,8 @@ import hpejax
 from benchmarks.accuracy.detector import distance_to_mediapipe
 from benchmarks.accuracy.scenes import score_motion
 from hpejax import skeletons
-from hpejax.datasets import takes
 from hpejax.datasets.photos import read_people
 from hpejax.detection import Detector
-from hpejax.tasks.canonpose.single_view import shipped_lifter
 
 pytestmark = pytest.mark.trains
 
@@ -54,21 +52,17 @@ def test_three_shoppers_keep_their_numbers(data, tmp_path):
     assert np.quantile(woman[:, 1], 0.9) < np.quantile(newcomer[:, 1], 0.1)
 
 
-def test_four_videos_become_one_motion_and_a_lost_person_is_found_again(data, monkeypatch):
-    videos = data / "pose2sim/balancing_videos"
+def test_a_video_joins_three_other_cameras_which_restore_what_it_lost(data, monkeypatch):
+    cameras = [*sorted(data.glob("pose2sim/balancing_mediapipe/*"))[:3], data / "pose2sim/balancing_videos/cam04.mp4"]
     find = Detector.find
 
     def with_a_gap(self, footage):
         result = find(self, footage)
-        kept = [row for row in result.detections if not (footage.name.endswith("cam04.mp4") and 40 <= row.frame < 60)]
-        return dataclasses.replace(result, detections=kept)
+        return dataclasses.replace(result, detections=[row for row in result.detections if not 40 <= row.frame < 60])
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Detector, "find", with_a_gap)
-        motion = hpejax.mocap.capture(videos, people=1)
-    repairs = [text.rpartition("/")[2] for text in motion.warnings if "found again" in text]
-    assert "cam04.mp4: somebody whom it lost was found again in 20 frames, by the others." in repairs
+    monkeypatch.setattr(Detector, "find", with_a_gap)
+    motion = hpejax.mocap.capture(cameras, fps=60, image_size="1080x1920,1080x1920,1088x1920,1088x1920")
+    assert motion.warnings == (f"{cameras[3]}: somebody whom it lost was found again in 20 frames, by the others.",)
     scores = score_motion(motion, dict(np.load(data / "pose2sim/balancing_truth.npz")))
     assert scores["world_mpjpe"] < 42
     assert scores["identity"] == 1
-    assert takes.read_takes(videos, takes.ReadOptions(lifter=shipped_lifter)).poses.views == 4
